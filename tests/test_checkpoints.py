@@ -127,10 +127,10 @@ def test_damaged_weights(copy, name, damage):
 
 
 def test_a_lack_of_ram_is_not_called_damage(monkeypatch):
-    def fail(_):
+    def fail(*_, **__):
         raise OSError("The paging file is too small. (os error 1455)")
 
-    monkeypatch.setattr("rollingdepth.model.checkpoint.load_file", fail)
+    monkeypatch.setattr("rollingdepth.model.checkpoint.safe_open", fail)
     with pytest.raises(UserError, match="does not fit in RAM"):
         load_model(CHECKPOINT, "cpu")
 

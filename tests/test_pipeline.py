@@ -198,7 +198,7 @@ def test_large_frames_are_encoded_in_smaller_batches(model):
         frames = torch.zeros(1, 1, 1, 3).byte().expand(9, side, side, 3)
         return len(next(model.encode(frames, (16, 16))))
 
-    assert (batch(16), batch(1000)) == (9, 3)
+    assert (batch(16), batch(550)) == (9, 3)
 
 
 def test_out_of_memory_for_good_names_the_remedy():

@@ -22,8 +22,8 @@ def noise(*shape):
 
 @pytest.fixture(scope="module")
 def conv():
-    layer = nn.Conv2d(5, 7, 3, padding=1).requires_grad_(False)
-    layer.load_state_dict({"weight": noise(7, 5, 3, 3) / 7, "bias": noise(7)})
+    layer = nn.Conv2d(5, 37, 3, padding=1).requires_grad_(False)
+    layer.load_state_dict({"weight": noise(37, 5, 3, 3) / 7, "bias": noise(37)})
     return layer
 
 
@@ -33,10 +33,11 @@ def test_folded_upsampling(conv, shape):
     torch.testing.assert_close(FoldedUpsample(conv)(noise(*shape)), wanted)
 
 
-@given(SHAPES, st.sampled_from([1, 2000, 10**6]))
-def test_winograd(conv, shape, strip):
+@given(SHAPES, st.sampled_from([1, 12, 1000]), st.sampled_from([1, 160, 1000]))
+def test_winograd(conv, shape, tiles, kernels):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rollingdepth.model.winograd.STRIP_VALUES", strip)
+        patch.setattr("rollingdepth.model.winograd.STRIP_TILES", tiles)
+        patch.setattr("rollingdepth.model.winograd.BLOCK_KERNELS", kernels)
         result = WinogradConv(conv)(noise(*shape))
     torch.testing.assert_close(result, conv(noise(*shape)), atol=2e-5, rtol=0)
 

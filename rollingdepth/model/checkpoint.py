@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from ..errors import UserError
@@ -155,9 +154,9 @@ def _load_network(network_class: Any, folder: Path, dtype: torch.dtype) -> Any:
     with _reading(folder):
         with torch.device("meta"):
             network = network_class.from_config(network_class.load_config(folder))
-        weights = load_file(next(path for path in paths if path.is_file()))
-        # A copy, because a mapped file would stay locked on Windows.
-        state = {_current_name(key): value.to(dtype, copy=True) for key, value in weights.items()}
+        # A mapped file would take its size in RAM again, and stay locked on Windows.
+        with safe_open(next(filter(Path.is_file, paths)), "pt", backend="pread") as file:
+            state = {_current_name(k): file.get_tensor(k).to(dtype) for k in file.offset_keys()}
         network.load_state_dict(state, assign=True)
     return network.eval().requires_grad_(False)
 

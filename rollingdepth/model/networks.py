@@ -45,8 +45,8 @@ class Appetite(NamedTuple):
     cpu_pixels: int
 
 
-ENCODER = Appetite(1000, gpu_pixels=2_700_000, cpu_pixels=100_000)
-DECODER = Appetite(1800, gpu_pixels=2_700_000, cpu_pixels=100_000)
+ENCODER = Appetite(1000, gpu_pixels=2_700_000, cpu_pixels=30_000)
+DECODER = Appetite(1800, gpu_pixels=2_700_000, cpu_pixels=30_000)
 SKETCH = Appetite(40, gpu_pixels=8_000_000, cpu_pixels=600_000)
 UNET = Appetite(200, gpu_pixels=8_000_000, cpu_pixels=600_000)
 

@@ -13,40 +13,48 @@ from torch import Tensor, nn
 
 POINTS = (0, 1, -1, 0.5, -2)
 """With infinity. Of the usual choices, these round least."""
-LEAST_CHANNELS, MOST_CHANNELS = 128, 640
-"""In narrower layers the transforms cost more than they save. Wider ones would take gigabytes."""
-STRIP_VALUES = 2**21
-"""Tiles go through in strips of about this many values, which stay in the processor's cache."""
+LEAST_CHANNELS = 128
+"""In narrower layers the transforms cost more than they save."""
+STRIP_TILES, BLOCK_KERNELS = 256, 2**17
+"""How many tiles and kernels are transformed at a time, so that they stay in the cache."""
 
 
 class WinogradConv(nn.Module):
-    """A padded 3×3 convolution in float32, equal to rounding. Its weights take 4 times the RAM."""
+    """A padded 3×3 convolution in float32, equal to rounding.
+
+    Kernels are transformed as they are used: kept that way, they would take 4 times the RAM.
+    """
 
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
-        kernel, gather, scatter = (
-            torch.kron(x.contiguous(), x.contiguous()).float()
+        self.expand, self.gather, self.scatter = (
+            nn.Parameter(torch.kron(x.contiguous(), x.contiguous()).float(), False)
             for x in (_powers(3), _powers(6).inverse().T, _powers(4).T)
         )
-        self.gather, self.scatter = nn.Parameter(gather, False), nn.Parameter(scatter, False)
-        taps = conv.weight.permute(2, 3, 1, 0).reshape(9, -1)
-        self.weight = nn.Parameter((kernel @ taps).view(36, conv.in_channels, -1), False)
         assert conv.bias is not None
-        self.bias = conv.bias
+        self.weight, self.bias = nn.Parameter(conv.weight.contiguous(), False), conv.bias
 
     def forward(self, x: Tensor) -> Tensor:
         count, channels, height, width = x.shape
         padded = F.pad(x.movedim(1, -1), (0, 0, 1, 1 + -width % 4, 1, 1 + -height % 4))
         tiles = padded.unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3)
         rows, columns = tiles.shape[3:5]
-        result = x.new_empty(count, rows, 4, columns, 4, self.weight.shape[2])
+        result = x.new_empty(count, rows, 4, columns, 4, len(self.bias))
         places = result.permute(2, 4, 0, 1, 3, 5)
-        step = max(1, STRIP_VALUES // (36 * count * columns * channels))
+        step = max(1, STRIP_TILES // (count * columns))
         for strip, place in zip(tiles.split(step, 3), places.split(step, 3), strict=True):
-            points = (self.gather @ strip.reshape(36, -1)).view(36, -1, channels)
-            pixels = self.scatter @ torch.bmm(points, self.weight).flatten(1)
-            torch.add(pixels.view(place.shape), self.bias, out=place)
+            self._multiply((self.gather @ strip.reshape(36, -1)).view(36, -1, channels), place)
         return result.view(count, 4 * rows, 4 * columns, -1)[:, :height, :width].movedim(-1, 1)
+
+    def _multiply(self, points: Tensor, result: Tensor) -> None:
+        """Fill [4, 4, ..., outputs] pixels from [36, tiles, inputs] points."""
+        inputs = points.shape[2]
+        step = 16 * max(1, BLOCK_KERNELS // inputs // 16)  # Whole vector registers.
+        blocks = self.weight.split(step), self.bias.split(step), result.split(step, -1)
+        for weight, bias, place in zip(*blocks, strict=True):
+            kernels = (self.expand @ weight.view(-1, 9).T).view(36, -1, inputs)
+            pixels = self.scatter @ torch.bmm(points, kernels.mT).flatten(1)
+            torch.add(pixels.view(place.shape), bias, out=place)
 
 
 @torch.no_grad()
@@ -57,7 +65,6 @@ def use_winograd(network: nn.Module) -> None:
                 isinstance(layer, nn.Conv2d)
                 and (layer.kernel_size, layer.stride) == ((3, 3), (1, 1))
                 and min(layer.in_channels, layer.out_channels) >= LEAST_CHANNELS
-                and layer.out_channels <= MOST_CHANNELS
             ):
                 setattr(parent, name, WinogradConv(layer))
 
