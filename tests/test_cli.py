@@ -1,8 +1,14 @@
 """`rollingdepth run` and `plan`, as they are typed."""
 
+import _thread
 import json
+import re
+import signal
 import subprocess
 import sys
+import threading
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +16,10 @@ import torch
 from PIL import Image
 from support import CHECKPOINT, ROOT, panning, read_video, write_video
 
-from rollingdepth import estimate
+from rollingdepth import Runtime, estimate, save
 from rollingdepth.cli import main
+from rollingdepth.cli.background import Background
+from rollingdepth.pipeline import run_plan
 
 MODEL = ["--model", str(CHECKPOINT), "--device", "cpu", "--resolution", "32"]
 
@@ -54,6 +62,68 @@ def test_many_clips_go_on_past_a_bad_one_and_skip_what_is_done(tmp_path, capsys)
     assert run("a.mp4 b.mp4 c.mp4") == 0
     assert all(path.stat().st_mtime_ns == stamp for path, stamp in made.items())
     assert (tmp_path / "out" / "b_depth.mp4").exists()
+
+
+def hold_up_saving(monkeypatch, in_second_clip):
+    """Keep the first clip from being saved until the model has begun the second."""
+    plans, begun = [], threading.Event()
+
+    def watched(model, plan, runtime):
+        plans.append(plan)
+        if len(plans) == 2:
+            begun.set()
+            in_second_clip()
+        return run_plan(model, plan, runtime)
+
+    def late(*args, **options):
+        assert begun.wait(60)
+        return save(*args, **options)
+
+    monkeypatch.setattr("rollingdepth.cli.run.run_plan", watched)
+    monkeypatch.setattr("rollingdepth.cli.run.save", late)
+
+
+def test_a_clip_is_saved_while_the_next_is_estimated(model, monkeypatch):
+    hold_up_saving(monkeypatch, lambda: None)
+    assert run("a.mp4 b.mp4 c.mp4 --format npy --resolution 0") == 0
+    for name in "abc":
+        wanted = estimate(f"{name}.mp4", model, resolution=0).maps
+        assert np.allclose(np.load(f"out/{name}_depth.npy"), wanted, atol=1e-6)
+
+
+def test_cancelling_the_next_clip_keeps_the_last(monkeypatch):
+    hold_up_saving(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+    assert run("a.mp4 b.mp4") == 130
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "a_depth.mp4",
+        "a_depth.mp4.json",
+    ]
+    assert len(read_video("out/a_depth.mp4")[0]) == 8
+
+
+def test_a_failure_to_save_names_its_own_clip(monkeypatch, capsys):
+    def taken(depth, base, *args, **options):
+        Path("out/a_depth.mp4").touch()
+        return save(depth, base, *args, **options)
+
+    monkeypatch.setattr("rollingdepth.cli.run.save", taken)
+    assert run("a.mp4 b.mp4") == 1
+    assert re.findall(r"Error in (\S+):", capsys.readouterr().err) == ["a.mp4"]
+    assert Path("out/b_depth.mp4").exists()
+
+
+def test_cancelling_a_wait_stops_the_background_job():
+    done = []
+
+    def work(runtime):
+        for _ in runtime.task("Saving", 600).track(range(600)):
+            time.sleep(0.1)
+        done.append(True)
+
+    runtime = Runtime(lambda task: task.done == 2 and _thread.interrupt_main())
+    with pytest.raises(KeyboardInterrupt), Background(runtime) as background:
+        background.start(work)
+    assert not done
 
 
 def test_a_result_of_other_settings_is_neither_kept_silently_nor_replaced(tmp_path, capsys):

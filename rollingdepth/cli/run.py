@@ -6,7 +6,8 @@ import hashlib
 import os
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor
 
 from ..adjust import adjust
+from ..budget import has_scratch, job_sizes
 from ..errors import UserError
 from ..export import FORMATS, save
 from ..export.record import read_record
@@ -27,6 +29,7 @@ from ..pipeline import run_plan
 from ..runtime import Runtime
 from ..sampling import sample
 from ..sizes import coarse_shape
+from .background import Background
 from .console import console_runtime, say
 from .options import (
     add_model_options,
@@ -53,27 +56,26 @@ def run(args: Namespace) -> int:
         raise UserError(f"{count} inputs would be saved as {name}: rename one, or run them apart.")
     # torchrun and accelerate launch tell each process its place.
     share = inputs[int(os.environ.get("RANK", 0)) :: int(os.environ.get("WORLD_SIZE", 1))]
-    failures = 0
-    with console_runtime(args.scratch) as runtime:
-        batch = _Batch(args, runtime)
+    with console_runtime(args.scratch) as runtime, Background(runtime) as background:
+        batch = _Batch(args, runtime, background, alone=len(inputs) == 1)
         for path in share:
-            try:
-                batch.process(path)
-            except UserError as error:
-                if len(inputs) == 1 or batch.model_failed:
-                    raise
-                say(f"Error in {path.name}: {error}", error=True)
-                failures += 1
-    if failures:
-        raise UserError(f"{failures} of {len(share)} inputs failed: see the messages above.")
+            with batch.carrying_on(path):
+                batch.process(path, last=path == share[-1])
+    if batch.failed:
+        raise UserError(
+            f"{len(batch.failed)} of {len(share)} inputs failed: see the messages above."
+        )
     return 0
 
 
 class _Batch:
     """What the inputs of one command share."""
 
-    def __init__(self, args: Namespace, runtime: Runtime) -> None:
-        self.args = args
+    def __init__(
+        self, args: Namespace, runtime: Runtime, background: Background, alone: bool
+    ) -> None:
+        self.args, self.background, self.alone = args, background, alone
+        self.failed: list[Path] = []
         self.settings = settings_from(args)
         self.look = look_from(args)
         self.style = Style(args.colour_map, args.side_by_side)
@@ -101,7 +103,18 @@ class _Batch:
         clip = open_clip(self.args.mask, runtime=self.runtime)
         return torch.stack([x.amax(-1) > 127 for x in clip.read(coarse_shape(clip.size)[::-1])])
 
-    def process(self, path: Path) -> None:
+    @contextmanager
+    def carrying_on(self, path: Path) -> Iterator[None]:
+        """Report an error that concerns one input among several, instead of raising it."""
+        try:
+            yield
+        except UserError as error:
+            if self.alone or self.model_failed:
+                raise
+            say(f"Error in {path.name}: {error}", error=True)
+            self.failed.append(path)
+
+    def process(self, path: Path, last: bool) -> None:
         args, runtime = self.args, self.runtime
         base, job = args.output.expanduser() / _result_name(path), self._fingerprint(path)
         formats = [name for name in args.format if args.overwrite or not _done(base, name, job)]
@@ -112,12 +125,26 @@ class _Batch:
         check_destination(clip, base, formats, args.overwrite, args.first_frame)
         check_mask(self.mask, len(clip))
         plan = sample(clip, self.settings, runtime)
+        if not has_scratch(job_sizes(plan, self.model.dtype), runtime):
+            self.background.wait()  # The last clip's depth is in the way until it is saved.
         depth = run_plan(self.model, plan, runtime)
         if self.look:
             depth = adjust(depth, self.look, runtime, self.mask)
         options = {"first_frame": args.first_frame, "overwrite": args.overwrite, "job": job}
-        for saved in save(depth, base, formats, style=self.style, runtime=runtime, **options):
-            say(str(saved))
+
+        def write(runtime: Runtime) -> None:
+            with self.carrying_on(path):
+                for saved in save(
+                    depth, base, formats, style=self.style, runtime=runtime, **options
+                ):
+                    say(str(saved))
+
+        # Guided edges are too slow to do without the GPU.
+        if last or (self.look and self.look.edges == "guided"):
+            self.background.wait()
+            write(runtime)
+        else:
+            self.background.start(write)
 
     def _fingerprint(self, path: Path) -> str:
         """Return a digest of all that decides the result, by which a finished one is known."""
