@@ -43,10 +43,18 @@ def inside(maps: Tensor, shot: Shot) -> Tensor:
     return maps[:, rows, columns]
 
 
-def value_range(batches: Iterable[Tensor], shot: Shot) -> tuple[float, float]:
-    """Return the least value inside a shot's bars, and the distance to the greatest: never 0."""
-    bounds = torch.tensor([inside(maps, shot).aminmax() for maps in batches])
-    return float(bounds.min()), max(float(bounds.max() - bounds.min()), 1e-4)
+def value_range(batches: Iterable[Tensor], shot: Shot, block: int = 1) -> tuple[float, float]:
+    """Return the least value inside a shot's bars, and the distance to the greatest: never 0.
+
+    A value counts only where a whole `block` × `block` square of pixels reaches it.
+    """
+    low, high = math.inf, -math.inf
+    for batch in batches:
+        maps = inside(batch, shot)
+        square = [min(block, side) for side in maps.shape[1:]]
+        low = min(low, float(F.max_pool2d(maps, square).min()))
+        high = max(high, -float(F.max_pool2d(-maps, square).min()))
+    return low, max(high - low, 1e-4)
 
 
 def clear_bars(maps: Tensor, shot: Shot) -> Tensor:

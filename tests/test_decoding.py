@@ -20,12 +20,12 @@ def curved(latents):
     return F.interpolate(latents[:, :1] + latents[:, 1:2] ** 2, scale_factor=8)[:, 0]
 
 
-def with_decoders(model, sketcher, decoded):
+def with_decoders(model, sketcher, decoded, decoder=curved):
     class Counting(type(model)):
         def decode(self, latents, size):
             for latent in latents:
                 decoded.append(latent)
-                yield curved(latent[None])
+                yield decoder(latent[None])
 
     parts = {"sketcher": sketcher, "place": lambda *_: None}
     return Counting(**vars(model) | parts)
@@ -86,3 +86,17 @@ def test_an_ablations_memory_of_sketches_changes_nothing(model, snippets):
         for m in (RememberingModel.around(model), model)
     )
     torch.testing.assert_close(ours.maps, plain.maps, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("decode", ["exact", "once", "sketch"])
+@pytest.mark.parametrize(("solver", "ends"), [("direct", (0, 1)), ("adam", (0.25, 0.75))])
+def test_ringing_sets_only_the_papers_range(model, snippets, decode, solver, ends):
+    picture = torch.zeros(32, 48)
+    picture[:, 24:], picture[:, 23], picture[:, 24] = 1, -0.5, 1.5
+
+    def ringing(latents):
+        return picture.expand(len(latents), -1, -1)
+
+    depth = co_align(with_decoders(model, ringing, [], ringing), snippets, RUNTIME, solver, decode)
+    row = depth.maps[20, 0]
+    assert row[[0, -1, 23, 24]].tolist() == pytest.approx([*ends, 0, 1], abs=0.01)

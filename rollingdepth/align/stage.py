@@ -44,7 +44,9 @@ def co_align(
         decoded, fit = aligner.align(shot, table, latents)
         frames = aligner.task.watch(decoded.merge(fit), counted=isinstance(decoded, SketchedShot))
         merged = collect(frames, (len(shot), *shape), runtime)
-        low, extent = value_range(chunks(merged), shot)
+        # The decoder rings beside a step, a pixel wide and by up to a sixth of the range. The paper
+        # lets that set the range, which leaves refinement a flatter picture than it was trained on.
+        low, extent = value_range(chunks(merged), shot, 1 if settings.solver == "adam" else 2)
         maps.extend(clear_bars(((x - low) / extent).clamp_(0, 1), shot) for x in chunks(merged))
         disagreement.extend(clear_bars(x / extent, shot) for x in decoded.disagreement(fit))
         del decoded, frames, merged  # Or their scratch files would last through the next shot.
