@@ -14,10 +14,11 @@ from rollingdepth.evaluation.variants import predict
 from rollingdepth.settings import from_preset
 
 AUTHORS = {"decode": "exact", "solver": "adam", "auto_dilations": False, "cuts": "off"}
+WAYS = {", authors'": AUTHORS, ", exact": {"decode": "exact"}, "": {}}
 VARIANTS = {
     f"{preset}{label}": from_preset(preset, resolution=0, **options)
     for preset in ("fast", "full")
-    for label, options in {", authors'": AUTHORS, ", exact": {"decode": "exact"}, "": {}}.items()
+    for label, options in WAYS.items()
 } | {"draft": from_preset("draft", resolution=0)}
 
 
@@ -35,12 +36,10 @@ def main():
             scores[name][seed] = score(depth, truth)
         for name, values in distances.items():
             values.append(100 * float((depths[name] - depths[f"{name}, exact"]).abs().mean()))
-        print(method_table(scores))
-        for name, values in distances.items():
-            print(
-                f"{name} is off exact by {fmean(values):.3f}%, at most {max(values):.3f}%",
-                flush=True,
-            )
+        for name, values in distances.items():  # So far, and paired with the authors' settings.
+            rows = [name + label for label in WAYS] + ["draft"] * (name == "fast")
+            print(method_table({row: scores[row] for row in rows}))
+            print(f"Off exact by {fmean(values):.3f}%, at most {max(values):.3f}%\n", flush=True)
 
 
 if __name__ == "__main__":

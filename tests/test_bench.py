@@ -10,6 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from rollingdepth import estimate, load_model
 from rollingdepth.cli import main
 from rollingdepth.model.checkpoint import find_checkpoint
+from rollingdepth.model.networks import Model
 
 
 def test_the_report(tmp_path, capsys):
@@ -28,8 +29,21 @@ def test_the_report(tmp_path, capsys):
     assert baseline["stages"]["decode"]["flop"] == 3 * snippets * one_map.get_total_flops()
 
 
-def test_compiled_networks_give_the_same_depth(model):
+def test_only_full_batches_are_compiled_and_they_give_the_same_depth(model, monkeypatch):
+    graphs = []
+
+    def backend(graph, inputs):  # Traced, but with no C++ compiler.
+        graphs.append({len(x) for x in inputs if x.shape[-2:] in [(4, 6), (32, 48)]})
+        return graph
+
+    def depth(model, count):
+        return estimate(panning(count), model, resolution=0, decode="exact", dilations="1").maps
+
+    monkeypatch.setattr(Model, "_batch_size", lambda *_: 4)
     compiled = load_model(CHECKPOINT, "cpu", compiled=True)
-    with torch.compiler.set_stance(force_backend="eager"):  # Traced, but with no C++ compiler.
-        maps = estimate(panning(3), compiled, resolution=0).maps
-    torch.testing.assert_close(maps, estimate(panning(3), model, resolution=0).maps)
+    with torch.compiler.set_stance(force_backend=backend):
+        depth(compiled, 5)
+        assert not graphs
+        for count in (19, 21):
+            torch.testing.assert_close(depth(compiled, count), depth(model, count))
+    assert graphs == [{4}, {3 * 4}, {4}]  # The encoder, the UNet and the decoder, once each.

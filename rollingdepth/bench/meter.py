@@ -78,7 +78,7 @@ class Meter:
         for (name, network, shape), count in self._calls.items():
             args, kwargs = self._arguments[network, shape]
             with FlopCounterMode(display=False) as counter:
-                network.to("meta").forward(*args, **kwargs)
+                type(network).forward(network.to("meta"), *args, **kwargs)  # Never compiled.
             self.stages[name].flop += count * counter.get_total_flops()
         return self.stages
 

@@ -23,6 +23,7 @@ from ..sizes import CELL, Size
 from .attention import run_unet
 from .batching import Operation, free_memory, run_batched
 from .checkpoint import PUBLISHED, Checkpoint, find_checkpoint
+from .compiling import CompiledWhenSteady
 from .folding import fold_context, fold_decoder
 from .sketch import SketchDecoder, load_sketch_decoder
 from .winograd import use_winograd
@@ -193,11 +194,11 @@ def load_model(
 
 
 def compile_networks(model: Model) -> Model:
-    """Have torch compile the large networks when they first run, which can take minutes."""
+    """Have torch compile the large networks on a long clip, which can take minutes."""
     if model.device.type == "cuda" and not find_spec("triton"):
         raise UserError("Compiling for a GPU needs Triton: install it, or turn compile off.")
     for network in (model.unet, model.vae.encoder, model.vae.decoder):
-        network.compile()
+        network.forward = CompiledWhenSteady(network.forward)
     return model
 
 

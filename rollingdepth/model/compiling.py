@@ -1,0 +1,32 @@
+"""torch.compile, for the batches that can repay it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+RUN_LENGTH = 4
+"""How many batches of one shape must come in a row before it is compiled."""
+
+
+class CompiledWhenSteady:
+    """A network's `forward` that compiles a shape once it keeps coming.
+
+    Compiling takes minutes for each shape. A long clip is nearly all full batches, so those are
+    compiled, while a short clip and the odd batch at the end of each shot run as they are.
+    """
+
+    def __init__(self, forward: Callable[..., Any]) -> None:
+        self._plain, self._compiled = forward, torch.compile(forward, dynamic=False)
+        self._recent: deque[Hashable] = deque(maxlen=RUN_LENGTH)
+        self._steady: set[Hashable] = set()
+
+    def __call__(self, batch: Tensor, *args: Any, **kwargs: Any) -> Any:
+        self._recent.append(layout := (batch.shape, batch.stride()))
+        if self._recent.count(layout) == RUN_LENGTH:
+            self._steady.add(layout)
+        return (self._compiled if layout in self._steady else self._plain)(batch, *args, **kwargs)
