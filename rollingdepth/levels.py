@@ -51,9 +51,10 @@ def value_range(batches: Iterable[Tensor], shot: Shot, block: int = 1) -> tuple[
     low, high = math.inf, -math.inf
     for batch in batches:
         maps = inside(batch, shot)
-        square = [min(block, side) for side in maps.shape[1:]]
-        low = min(low, float(F.max_pool2d(maps, square).min()))
-        high = max(high, -float(F.max_pool2d(-maps, square).min()))
+        side = min(block, *maps.shape[1:])
+        squares = maps.unfold(1, side, side).unfold(2, side, side)
+        pixels = squares.permute(3, 4, 0, 1, 2).flatten(0, 1)  # Far faster to reduce than to pool.
+        low, high = min(low, float(pixels.amax(0).min())), max(high, float(pixels.amin(0).max()))
     return low, max(high - low, 1e-4)
 
 

@@ -3,11 +3,14 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
 from support import depth_of, ramps
 
 from rollingdepth import Look, Runtime, UserError, open_clip
 from rollingdepth.adjust import adjust
 from rollingdepth.diagnostics import trace
+from rollingdepth.levels import value_range
 from rollingdepth.render import render
 from rollingdepth.shots import Shot
 
@@ -103,3 +106,12 @@ def test_flicker_is_seen_in_a_shot_but_not_at_a_cut():
     assert traces.flicker.tolist() == pytest.approx([0, 0, 0.05, 0.1, 0.05] + [0] * 7, abs=1e-6)
     assert torch.equal(traces.time_slice, maps[:, :, -1].T)
     assert traces.disagreement[0] == pytest.approx(0.05)
+
+
+@given(st.tuples(*[st.integers(1, 7)] * 3), st.integers(1, 2), st.integers(0, 99))
+def test_the_range_of_whole_blocks(shape, block, seed):
+    maps = torch.rand(shape, generator=torch.Generator().manual_seed(seed))
+    side = min(block, *shape[1:])
+    low, high = F.max_pool2d(maps, side).min(), -F.max_pool2d(-maps, side).min()
+    wanted = float(low), max(float(high - low), 1e-4)
+    assert value_range(maps.split(2), Shot(0, len(maps)), block) == pytest.approx(wanted)
