@@ -36,6 +36,8 @@ class WinogradConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         count, channels, height, width = x.shape
+        if 9 * height * width < 36:  # Fewer products than a single tile takes.
+            return F.conv2d(x, self.weight, self.bias, padding=1)
         padded = F.pad(x.movedim(1, -1), (0, 0, 1, 1 + -width % 4, 1, 1 + -height % 4))
         tiles = padded.unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3)
         rows, columns = tiles.shape[3:5]
