@@ -16,8 +16,8 @@ RUN_LENGTH = 4
 class CompiledWhenSteady:
     """A network's `forward` that compiles a shape once it keeps coming.
 
-    Compiling takes minutes for each shape. A long clip is nearly all full batches, so those are
-    compiled, while a short clip and the odd batch at the end of each shot run as they are.
+    Compiling can take minutes for each shape. A long clip is nearly all full batches, so those are
+    compiled, while the odd batch at the end of each shot runs as it is.
     """
 
     def __init__(self, forward: Callable[..., Any]) -> None:

@@ -194,7 +194,7 @@ def load_model(
 
 
 def compile_networks(model: Model) -> Model:
-    """Have torch compile the large networks on a long clip, which can take minutes."""
+    """Have torch compile the large networks for their full batches, which can take minutes."""
     if model.device.type == "cuda" and not find_spec("triton"):
         raise UserError("Compiling for a GPU needs Triton: install it, or turn compile off.")
     for network in (model.unet, model.vae.encoder, model.vae.decoder):
