@@ -11,4 +11,6 @@ def quantise(values: Tensor, dtype: torch.dtype = torch.uint8) -> Tensor:
     clamped = values.float().clamp(0, 1)
     if dtype.is_floating_point:
         return clamped.to(dtype)
-    return clamped.mul_(torch.iinfo(dtype).max).round_().to(dtype)
+    rounded = clamped.mul_(torch.iinfo(dtype).max).round_()
+    # A CPU makes bytes from floats several times faster by way of 16 bits.
+    return (rounded.short() if dtype == torch.uint8 else rounded).to(dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import torch.nn.functional as F
+from einops import rearrange
 from torch import Tensor
 
 from ..errors import UserError
@@ -58,4 +59,17 @@ def resize_maps(maps: Tensor, size: Size) -> Tensor:
     if maps.shape[1:] == size[::-1]:
         return maps
     shrinking = size[0] < maps.shape[2] or size[1] < maps.shape[1]
+    if maps.is_cpu and not shrinking:
+        wide = _stretch_columns(maps.mT.contiguous(), size[0]).mT
+        return _stretch_columns(wide.contiguous(), size[1])
     return F.interpolate(maps[:, None], size[::-1], mode="bilinear", antialias=shrinking)[:, 0]
+
+
+def _stretch_columns(maps: Tensor, height: int) -> Tensor:
+    """Interpolate [N, H, W] maps to a new height, with each column as a channel.
+
+    On a CPU, torch vectorises only across channels, which makes this about four times as fast.
+    """
+    columns = rearrange(maps, "n h w -> n h 1 w").permute(0, 3, 1, 2)
+    stretched = F.interpolate(columns, (height, 1), mode="bilinear")
+    return rearrange(stretched, "n w h 1 -> n h w")

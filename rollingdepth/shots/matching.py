@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, sparse
 
 Floats = NDArray[np.float32]
 
@@ -34,7 +34,11 @@ class Features(NamedTuple):
 
 def shrink(image: Floats, side: int) -> Floats:
     """An image [..., h, w] as [..., side, side], each cell the mean of what it covers."""
-    return _coverage(image.shape[-2], side) @ image @ _coverage(image.shape[-1], side).T
+    for _ in range(2):
+        rows = np.moveaxis(image, -2, 0)
+        cells = _coverage(len(rows), side) @ rows.reshape(len(rows), -1)
+        image = np.moveaxis(cells.reshape(side, *rows.shape[1:]), 0, -1)  # This swaps h and w.
+    return image
 
 
 def texture_of(grey: Floats) -> tuple[Floats, Floats]:
@@ -102,11 +106,14 @@ def _match_blocks(before: Floats, after: Floats, dy: int, dx: int) -> tuple[floa
 
 
 @lru_cache(maxsize=64)
-def _coverage(size: int, cells: int) -> Floats:
-    """[cells, size]: the share of each cell that each pixel covers."""
+def _coverage(size: int, cells: int) -> sparse.csr_array:
+    """[cells, size]: the share of each cell that each pixel covers.
+
+    A dense matrix would wake BLAS's threads, which then spin on every core until the next frame.
+    """
     edges = np.linspace(0, size, cells + 1)[:, None]
     covered = np.diff(np.clip(edges - np.arange(size), 0, 1), axis=0)
-    return (covered * cells / size).astype(np.float32)
+    return sparse.csr_array(covered * cells / size, dtype=np.float32)
 
 
 @lru_cache(maxsize=8)
