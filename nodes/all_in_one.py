@@ -9,9 +9,9 @@ from torch import Tensor
 
 from ..rollingdepth.core.clip import DEFAULT_FPS
 from ..rollingdepth.output.render import render
-from ..rollingdepth.pipeline import run_plan
+from ..rollingdepth.pipeline import run_stages
 from ..rollingdepth.settings import DEFAULT_PRESET, PRESETS, from_preset
-from ..rollingdepth.stages.sample import sample
+from ..rollingdepth.stages.sample import outline_plan
 from ..rollingdepth.stages.summary import depth_text, plan_text
 from .host import host_runtime, report
 from .jobs import JobNode, job_folder
@@ -75,9 +75,9 @@ class AllInOne(JobNode):
         **options: Any,
     ) -> io.NodeOutput:
         settings = from_preset(resolution=None if resolution < 0 else resolution, **options)
-        plan = sample(clip_from(video, images, fps), settings, host_runtime(), job_folder())
+        outline = outline_plan(clip_from(video, images, fps), settings)
         networks = model.for_job(settings.precision)
-        depth = run_plan(networks, plan, host_runtime(), job_folder())
+        plan, depth = run_stages(networks, outline, host_runtime(), job_folder())
         text = f"{plan_text(plan, networks.dtype)}\n{depth_text(depth)}"
         return io.NodeOutput(
             depth, DepthVideo(render(depth)), ui=report(text, notes=depth.all_notes())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .core.runtime import Runtime
 from .core.values import Depth, Plan
@@ -14,10 +14,11 @@ from .model.loading import load_model
 from .model.networks import Model
 from .settings import DEFAULT_PRESET, from_preset
 from .stages.co_align import co_align
-from .stages.infer import infer
+from .stages.infer import encode_clip, infer
 from .stages.layouts import job_layouts
 from .stages.refine import refine
-from .stages.sample import sample
+from .stages.sample import finish_plan, outline_plan
+from .stages.survey import Surveyor
 
 
 def estimate(
@@ -41,16 +42,30 @@ def estimate(
     """
     runtime, settings = runtime or Runtime(), from_preset(preset, **options)
     job = JobFolder(Path(job_folder)) if job_folder else JobFolder.temporary(runtime.scratch)
-    plan = sample(open_clip(source, fps, runtime), settings, runtime, job)
+    outline = outline_plan(open_clip(source, fps, runtime), settings)
     if not isinstance(model, Model):
         model = load_model(model, device, settings.precision, runtime)
-    return run_plan(model, plan, runtime, job)
+    return run_stages(model, outline, runtime, job).depth
 
 
-def run_plan(model: Model, plan: Plan, runtime: Runtime, job: JobFolder | None = None) -> Depth:
-    """Run every stage after sampling, with the plan's settings."""
-    model = model.fresh()
+class Result(NamedTuple):
+    plan: Plan
+    depth: Depth
+
+
+def run_stages(
+    model: Model, outline: Plan, runtime: Runtime, job: JobFolder | None = None
+) -> Result:
+    """Run every stage on the clip of an `outline_plan`, with its settings."""
+    model, settings = model.fresh(), outline.settings
     job = job or JobFolder.temporary(runtime.scratch)
+    surveyor = Surveyor(outline.clip)
+    if not job.is_complete(surveyor.layout, runtime):
+        # Encoding does not depend on the shots, so one reading of the clip serves both.
+        timed = job.expect(job_layouts(outline, model), runtime)
+        encode_clip(model, surveyor.watched_clip(), outline.size, settings, job, timed)
+    plan = finish_plan(outline, surveyor, job, runtime)
+
     runtime = job.expect(job_layouts(plan, model), runtime)
     depth = co_align(model, infer(model, plan, job, runtime), job, runtime)
-    return refine(model, depth, job, runtime, refine_steps=plan.settings.refine_steps)
+    return Result(plan, refine(model, depth, job, runtime, refine_steps=settings.refine_steps))

@@ -69,7 +69,7 @@ def test_no_error_in_one_clip_ends_the_batch(monkeypatch, capsys, error):
             raise error
         return open_input(item, *others)
 
-    monkeypatch.setattr("rollingdepth.cli.batch.open_input", open_all_but_a)
+    monkeypatch.setattr("rollingdepth.cli.opener.open_input", open_all_but_a)
     assert run("a.mp4 b.mp4") == 1
     assert re.findall(r"Error in (\S+):", capsys.readouterr().err) == ["a.mp4"]
     assert sorted(path.name for path in Path("out").iterdir()) == [

@@ -101,9 +101,9 @@ def test_shots_are_found_once_and_across_chunks_with_the_same_notes(job, monkeyp
     def clip_with(read):
         return replace(open_clip(frames), source=read, late_notes=[])
 
-    def read_with_damage(size, numbers):
+    def read_with_damage(numbers):
         first.late_notes.append("It is damaged.")
-        return open_clip(frames).source(size, numbers)
+        return open_clip(frames).source(numbers)
 
     monkeypatch.setattr("rollingdepth.stages.survey.FRAMES_A_CHUNK", 10)
     frames = torch.cat([panning(20, 96, 64, seed=1), panning(25, 96, 64, seed=2)])

@@ -17,9 +17,9 @@ from ..model.checkpoint import Checkpoint
 from ..model.loading import assemble, compile_networks
 from ..model.networks import DECODER, ENCODER, MemoryCost, Model
 from ..output.files import save
-from ..pipeline import run_plan
+from ..pipeline import run_stages
 from ..settings import AUTHORS_WAY, PRESETS, Settings
-from ..stages.sample import sample
+from ..stages.sample import outline_plan
 from .meter import Meter, Stage
 
 
@@ -81,9 +81,9 @@ class Race:
         elif self.compiled:
             compile_networks(model)
         meter.watch(model)
-        plan = sample(open_clip(self.source, runtime=runtime), self.settings(name), runtime)
+        outline = outline_plan(open_clip(self.source, runtime=runtime), self.settings(name))
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            save(run_plan(model, plan, runtime), Path(folder, "depth"), runtime=runtime)
+            save(run_stages(model, outline, runtime).depth, Path(folder, "depth"), runtime=runtime)
         return meter.finish()
 
     def settings(self, name: str) -> Settings:

@@ -9,22 +9,27 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from ..core.fingerprint import fingerprint
 from ..core.runtime import Runtime
+from ..core.values import Depth, Plan
 from ..errors import UserError
+from ..jobs.chunks import peak_bytes
 from ..jobs.folder import JobFolder
 from ..jobs.staging import settle_abandoned
 from ..jobs.team import Team
 from ..model.loading import ModelChoice, assemble, choose_model, compile_networks
 from ..model.networks import Model
-from ..output.files import FORMATS, finished_job
-from ..pipeline import run_plan
+from ..output.files import FORMATS, expected_bytes, finished_job
+from ..pipeline import run_stages
 from ..settings import PRESETS
-from ..stages.sample import sample
+from ..stages.layouts import job_layouts
+from ..stages.sample import outline_plan, sample
 from ..stages.summary import depth_text
 from .console import say
-from .inputs import INPUT_OPTIONS, Input, open_input
+from .inputs import INPUT_OPTIONS, Input, Stamps
+from .opener import Opener
 from .options import settings_from
 from .outputs import Outputs
 
@@ -41,12 +46,30 @@ def job_path(base: Path, scratch: Path | None) -> Path:
     return scratch.expanduser() / f"{base.name}-{fingerprint(str(base.resolve()))[:8]}.job"
 
 
+class Order(NamedTuple):
+    """An opened input, and the files that are still to be made of it."""
+
+    item: Input
+    stamps: Stamps
+    outline: Plan
+    job: JobFolder
+    base: Path
+    formats: list[str]
+
+    @property
+    def disk_bytes(self) -> int:
+        """About what the job folder and the files take together."""
+        outputs = expected_bytes(self.outline.clip, self.formats)
+        return outputs + peak_bytes(job_layouts(self.outline))
+
+
 class Batch:
     """What the inputs of one command share."""
 
     def __init__(self, args: Namespace, inputs: Sequence[Input], runtime: Runtime) -> None:
         self.args, self.runtime = args, runtime
         self.settings, self.outputs = settings_from(args), Outputs(args, runtime)
+        self.opener = Opener(args, runtime)
         self.model_failed = False
         """No other input can succeed after that."""
         sources = [item.path for item in inputs] + ([args.mask] if args.mask else [])
@@ -54,29 +77,46 @@ class Batch:
 
     def process(self, item: Input, team: Team) -> None:
         """Estimate an input's depth with a team, whose first process then saves it."""
-        base, runtime = result_base(item, self.args), self.runtime
-        job, stamps = JobFolder(job_path(base, self.args.scratch), team), _stamps(item)
+        if order := self.prepare(item, team):
+            depth = self.estimate(order)
+            if team.leads:
+                self.save(order, depth, self.runtime)
+
+    def prepare(self, item: Input, team: Team) -> Order | None:
+        """Open an input, unless all its files are already there."""
+        base = result_base(item, self.args)
+        job, stamps = JobFolder(job_path(base, self.args.scratch), team), item.stamps()
         with team.together():
             formats = team.decide(lambda: self._formats_to_write(base, stamps))
-            if formats:
-                clip = open_input(item, self.args, runtime)
-                team.decide(lambda: self.outputs.check(clip, base, formats))
-                plan = sample(clip, self.settings, runtime, job)
-                team.decide(lambda: self.outputs.check_shots(clip, plan.shots))
-                depth = run_plan(self._model, plan, runtime, job)
-        if not team.leads:
-            return
-        if formats:
-            paths = self.outputs.write(depth, base, formats, self._job_name(stamps), runtime)
-            for line in (*depth.all_notes(), depth_text(depth)):
-                say(f"{item.path.name}: {line}", error=True)
-            for path in paths:
-                say(str(path))
-        else:
+            outline = formats and outline_plan(self.opener.open(item, stamps), self.settings)
+        if outline:
+            return Order(item, stamps, outline, job, base, formats)
+        if team.leads:
             say(f"{item.path.name} is already done.")
-        job.remove()
+            job.remove()
+        return None
 
-    def _formats_to_write(self, base: Path, stamps: object) -> list[str]:
+    def estimate(self, order: Order) -> Depth:
+        """Check that the result could be saved, and run the model."""
+        clip, job, team = order.outline.clip, order.job, order.job.team
+        with team.together():
+            team.decide(lambda: self.outputs.check(clip, order.base, order.formats))
+            if self.outputs.needs_shots:
+                shots = sample(clip, self.settings, self.runtime, job).shots
+                team.decide(lambda: self.outputs.check_shots(clip, shots))
+            return run_stages(self._model, order.outline, self.runtime, job).depth
+
+    def save(self, order: Order, depth: Depth, runtime: Runtime) -> None:
+        """Write the files, report them, and remove the job folder."""
+        name = self._job_name(order.stamps)
+        paths = self.outputs.write(depth, order.base, order.formats, name, runtime)
+        for line in (*depth.all_notes(), depth_text(depth)):
+            say(f"{order.item.path.name}: {line}", error=True)
+        for path in paths:
+            say(str(path))
+        order.job.remove()
+
+    def _formats_to_write(self, base: Path, stamps: Stamps) -> list[str]:
         settle_abandoned(base.parent)
         formats = []
         for name in self.outputs.formats:
@@ -97,7 +137,7 @@ class Batch:
             formats.append(name)
         return formats
 
-    def _job_name(self, stamps: object) -> str:
+    def _job_name(self, stamps: Stamps) -> str:
         """Return a fingerprint of all that the user chose, by which a finished result is known.
 
         Options count only where they differ from their defaults, so a later version may add some.
@@ -107,7 +147,7 @@ class Batch:
         chosen |= {name: getattr(args, name) for name in INPUT_OPTIONS if _is_set(args, name)}
         weights = self._choice.checkpoint.fingerprint
         return fingerprint(
-            stamps, args.preset, sorted(chosen.items()), weights, self.outputs.fingerprint
+            list(stamps), args.preset, sorted(chosen.items()), weights, self.outputs.fingerprint
         )
 
     @cached_property
@@ -134,11 +174,6 @@ class Batch:
 def _is_set(args: Namespace, name: str) -> bool:
     value = getattr(args, name)
     return bool(value) and value != "auto"
-
-
-def _stamps(item: Input) -> list[tuple[int, int]]:
-    """Return the size and time of each file, which tell a change without reading the footage."""
-    return [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, item.files())]
 
 
 def _file_identity(path: Path) -> tuple[int, int | str] | None:

@@ -30,6 +30,8 @@ from ..media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 INPUT_OPTIONS = ("fps", "start", "end", "colour_space", "exposure", "overscan", "allow_gaps")
 """The arguments that `add_input_options` adds, named as `open_clip` names them."""
+Stamps = tuple[tuple[int, int], ...]
+"""The size and time of each of an input's files, which tell a change without reading them."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Input:
     def files(self) -> list[Path]:
         """Return the files that it reads, or none if it cannot be opened."""
         return files_of(self.path)
+
+    def stamps(self) -> Stamps:
+        return tuple((stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, self.files()))
 
 
 def add_input_options(parser: ArgumentParser) -> None:

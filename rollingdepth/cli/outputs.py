@@ -69,6 +69,16 @@ class Outputs:
         self._anchors = anchors_from(args)
         Look(**self._look)  # This checks the values.
 
+    @property
+    def needs_shots(self) -> bool:
+        """Whether `check_shots` can fail, so that shots are best found before the model runs."""
+        return bool(self._anchors)
+
+    @property
+    def needs_device(self) -> bool:
+        """Whether writing is too slow for the CPU to keep up with the model."""
+        return self._args.edges in ("guided", "hard")
+
     @cached_property
     def fingerprint(self) -> str:
         """Equal fingerprints mean equal files from equal depth. Defaults play no part in it."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import traceback
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ from ..model.devices import choose_device
 from ..output.files import is_export
 from .batch import Batch
 from .console import console_runtime, say
+from .conveyor import Conveyor
 from .inputs import Input, add_input_options, find_inputs
 from .options import add_model_options, add_settings_options
 from .outputs import add_output_options
@@ -44,7 +44,7 @@ def run(args: Namespace) -> None:
         if len(footage) == 1:
             batch.process(*work[0])
             return
-        failures = sum(not _try(batch, item, workers) for item, workers in work)
+        failures = Conveyor(batch).run(work)
         # A launcher ends all processes as soon as one fails, so each waits to report.
         failures = sum(team.exchange(failures))
     if failures:
@@ -74,19 +74,6 @@ def _divide(inputs: Sequence[Input], team: Team) -> list[tuple[Input, Team]]:
     left_over = len(inputs) % team.size
     own = inputs[left_over:][team.rank :: team.size]
     return [(item, team) for item in inputs[:left_over]] + [(item, Team()) for item in own]
-
-
-def _try(batch: Batch, item: Input, team: Team) -> bool:
-    """Process one input of several, and report its error without ending the batch."""
-    try:
-        batch.process(item, team)
-    except Exception as error:
-        if batch.model_failed:
-            raise
-        is_for_users = isinstance(error, UserError | OSError)
-        say(f"Error in {item.path.name}: {error if is_for_users else traceback.format_exc()}", True)
-        return False
-    return True
 
 
 def _own_device(name: str) -> torch.device:

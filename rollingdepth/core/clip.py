@@ -26,6 +26,8 @@ DEFAULT_FPS = 30.0
 
 Picture = Tensor
 """uint8 RGB, [H, W, 3], on the CPU."""
+Frame = Callable[[Size], Picture]
+"""A decoded frame, which gives its picture at any size without being decoded again."""
 
 
 class Soundtrack(Protocol):
@@ -106,8 +108,8 @@ class Clip:
     width: int
     height: int
     timeline: Timeline
-    source: Callable[[Size, Sequence[int]], Iterator[Picture]]
-    """Yields the frames of the given numbers, which never fall but may repeat, at a size."""
+    source: Callable[[Sequence[int]], Iterator[Frame]]
+    """Yields the frames of the given numbers, which never fall but may repeat."""
     identify: Callable[[], str]
     """Works out the `fingerprint`, which may mean reading all the footage."""
     sound: Soundtrack | None = None
@@ -149,7 +151,8 @@ class Clip:
     ) -> Iterator[Picture]:
         """Yield all frames at their own size, or some at another. A thread decodes ahead."""
         frames = range(len(self)) if frames is None else frames
-        return read_ahead(self.source(size or self.size, frames) if frames else ())
+        decoded = self.source(frames) if frames else ()
+        return read_ahead(frame(size or self.size) for frame in decoded)
 
     def span(self, start: int, count: int) -> range:
         """Return the numbers of up to `count` frames from `start`; of all the rest for 0."""
@@ -165,10 +168,10 @@ class Clip:
         if frames == range(len(self)):
             return self
 
-        def read(size: Size, numbers: Sequence[int]) -> Iterator[Picture]:
+        def read(numbers: Sequence[int]) -> Iterator[Frame]:
             if isinstance(numbers, range):
-                return self.source(size, frames[numbers.start : numbers.stop : numbers.step])
-            return self.source(size, [frames[number] for number in numbers])
+                return self.source(frames[numbers.start : numbers.stop : numbers.step])
+            return self.source([frames[number] for number in numbers])
 
         return replace(
             self,

@@ -8,9 +8,9 @@ from torch import Tensor
 from ..core.clip import Clip
 from ..core.runtime import Runtime
 from ..model.networks import Model
-from ..pipeline import run_plan
+from ..pipeline import run_stages
 from ..settings import PRESETS, Settings
-from ..stages.sample import sample
+from ..stages.sample import outline_plan
 from .memo import RememberingModel
 
 
@@ -51,4 +51,4 @@ def predict(
     if len(variants) > 1:
         model = RememberingModel.around(model)
     for name, settings in variants.items():
-        yield name, run_plan(model, sample(clip, settings, runtime), runtime).maps[:]
+        yield name, run_stages(model, outline_plan(clip, settings), runtime).depth.maps[:]

@@ -15,10 +15,9 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from ..core.clip import DEFAULT_FPS, Clip, Picture
+from ..core.clip import DEFAULT_FPS, Clip, Frame
 from ..core.fingerprint import fingerprint
 from ..core.runtime import Runtime
-from ..core.sizes import Size
 from ..errors import UserError
 from .arrays import Array, open_array, open_list
 from .colour import AUTO, Colour
@@ -148,7 +147,10 @@ def _recoloured(clip: Clip, colour: Colour) -> Clip:
     if colour.changes_nothing:
         return clip
 
-    def read(size: Size, numbers: Sequence[int]) -> Iterator[Picture]:
-        return (colour.show(picture, size) for picture in clip.source(size, numbers))
+    def recolour(frame: Frame) -> Frame:
+        return lambda size: colour.show(frame(size), size)
+
+    def read(numbers: Sequence[int]) -> Iterator[Frame]:
+        return map(recolour, clip.source(numbers))
 
     return replace(clip, source=read, identify=lambda: fingerprint(clip.fingerprint, colour))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from ..core.clip import Clip, Picture, Timeline, check_limits
+from ..core.clip import Clip, Frame, Timeline, check_limits
 from ..core.fingerprint import content_fingerprint, fingerprint
-from ..core.sizes import Size
 from ..errors import UserError
 from .colour import AUTO, SRGB, Colour
 from .everyday import image_pixels
@@ -78,11 +78,11 @@ def _open_frames(count: int, frame: Callable[[int], Array], fps: float, colour: 
             )
         return values
 
-    def read(size: Size, numbers: Sequence[int]) -> Iterator[Picture]:
-        return (colour.show(pixels(number), size) for number in numbers)
+    def read(numbers: Sequence[int]) -> Iterator[Frame]:
+        return (partial(colour.show, pixels(number)) for number in numbers)
 
     def identify() -> str:
-        pictures = (x.numpy().tobytes() for x in read((width, height), range(count)))
+        pictures = (show((width, height)).numpy().tobytes() for show in read(range(count)))
         return fingerprint(content_fingerprint(pictures), width, height)
 
     # Most mistakes show in a few frames. The others are checked as they are read.

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import groupby
+from functools import lru_cache
 from typing import Any
 
 import av
@@ -14,7 +13,7 @@ import torch
 
 from ..core.clip import Picture
 from ..core.sizes import Size
-from .filters import filtered
+from .filters import filter_graph, source_filter
 from .hdr import HLG, LINEAR, PQ, PRIMARIES, tone_map
 from .track import Decoded
 
@@ -24,6 +23,8 @@ _CONVERTIBLE = (_BT709, 4, 5, _BT601, 7, _BT2020)
 _NEAREST = {10: _BT2020, 13: _BT2020}  # For constant luminance.
 SAME_SHAPE = 0.03
 """Aspect ratios this close count as one. Streams that adapt their size round it differently."""
+KEPT_GRAPHS = 2
+"""A frame may be wanted both for the encoder and as a thumbnail."""
 
 
 @dataclass(frozen=True)
@@ -59,23 +60,27 @@ class Geometry:
         stretch = float(shape / (Fraction(*self.stored) * self.pixel_aspect))
         return 1.0 if abs(stretch - 1) < SAME_SHAPE else stretch
 
-    def show(self, frames: Iterable[Decoded], size: Size) -> Iterator[Picture]:
-        """Yield each frame as a picture of `size`. One of another shape is fitted inside."""
-        width, height = self.turned(size)
-        turn = ["transpose=cclock_flip"] * self.transposed + list(self.flips)
-        for (stretch, transfer, primaries), run in groupby(frames, self._kind):
-            inner = max(1, round(width * min(stretch, 1))), max(1, round(height / max(stretch, 1)))
-            deep = transfer in (LINEAR, PQ, HLG)
-            steps = [_scaling(self.stored, inner), f"format={'rgb48le' if deep else 'rgb24'}"]
-            steps += turn
-            plain = (_with_plain_tags(decoded.frame) for decoded in run)
-            for frame in filtered(plain, lambda _: steps):  # noqa: B023 (used within this turn)
-                pixels: Any = frame.to_ndarray()
-                pixels = tone_map(pixels, transfer, primaries) if deep else pixels.copy()
-                yield torch.from_numpy(_centred(pixels, size))
 
-    def _kind(self, decoded: Decoded) -> tuple[float, int, int]:
-        return self.stretch(decoded), decoded.frame.color_trc, decoded.frame.color_primaries
+class Screen:
+    """Turns one reader's frames into pictures. It keeps FFmpeg's filters from frame to frame."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = geometry
+        self._graph = lru_cache(KEPT_GRAPHS)(filter_graph)
+
+    def show(self, decoded: Decoded, size: Size) -> Picture:
+        """Return a frame as a picture of `size`. One of another shape is fitted inside."""
+        geometry, frame = self._geometry, _with_plain_tags(decoded.frame)
+        (width, height), stretch = geometry.turned(size), geometry.stretch(decoded)
+        inner = max(1, round(width * min(stretch, 1))), max(1, round(height / max(stretch, 1)))
+        deep = frame.color_trc in (LINEAR, PQ, HLG)
+        steps = [_scaling(geometry.stored, inner), f"format={'rgb48le' if deep else 'rgb24'}"]
+        steps += ["transpose=cclock_flip"] * geometry.transposed + list(geometry.flips)
+        graph = self._graph(source_filter(frame), *steps, "buffersink")
+        graph.push(frame)
+        pixels: Any = graph.pull().to_ndarray()
+        pixels = tone_map(pixels, frame.color_trc, frame.color_primaries) if deep else pixels.copy()
+        return torch.from_numpy(_centred(pixels, size))
 
 
 def _with_plain_tags(frame: av.VideoFrame) -> av.VideoFrame:

@@ -6,6 +6,7 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
@@ -15,11 +16,10 @@ from PIL import Image, ImageFile, ImageOps, ImageSequence, UnidentifiedImageErro
 from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 from torch import Tensor
 
-from ..core.clip import Clip, Picture, Timeline, check_limits, resize_picture
+from ..core.clip import Clip, Frame, Timeline, check_limits, resize_picture
 from ..core.fingerprint import content_fingerprint, fingerprint
 from ..core.quantise import quantise
 from ..core.runtime import Runtime
-from ..core.sizes import Size
 from ..errors import UserError
 from .still import Still, as_rgb, unreadable
 from .suffixes import TIFF_SUFFIXES
@@ -120,14 +120,13 @@ def open_animation(content: bytes, name: str, runtime: Runtime) -> Clip:
             check_limits(name, frame.size, len(delays))
         height, width = _upright_pixels(image).shape[:2]
 
-    def read(size: Size, numbers: Sequence[int]) -> Iterator[Picture]:
+    def read(numbers: Sequence[int]) -> Iterator[Frame]:
         with opened_image(content, name) as image:
             for number in numbers:
                 image.seek(first + number)
                 pixels = _upright_pixels(image)
-                yield resize_picture(
-                    quantise(pixels) if pixels.is_floating_point() else pixels, size
-                )
+                picture = quantise(pixels) if pixels.is_floating_point() else pixels
+                yield partial(resize_picture, picture)
 
     def identify() -> str:
         return fingerprint(content_fingerprint([content]), "animation")

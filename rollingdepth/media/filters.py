@@ -17,12 +17,10 @@ def filtered(frames: Iterable[Frame], filters: Callable[[Frame], Sequence[str]])
 
     A graph suits one format, so it is built anew wherever a stream changes its own.
     """
-    for _, run in groupby(frames, _source):
+    for _, run in groupby(frames, source_filter):
         first: Frame = next(run)
-        graph = av.filter.Graph()
         sink = "buffersink" if isinstance(first, av.VideoFrame) else "abuffersink"
-        steps = (_source(first), *filters(first), sink)
-        graph.link_nodes(*(graph.add(*step.split("=", 1)) for step in steps)).configure()
+        graph = filter_graph(source_filter(first), *filters(first), sink)
         for frame in chain([first], run, [None]):
             try:
                 graph.push(frame)
@@ -35,7 +33,15 @@ def filtered(frames: Iterable[Frame], filters: Callable[[Frame], Sequence[str]])
                 break
 
 
-def _source(frame: av.VideoFrame | av.AudioFrame) -> str:
+def filter_graph(*steps: str) -> av.filter.Graph:
+    """Return a chain of filters, from a source to a sink."""
+    graph = av.filter.Graph()
+    graph.link_nodes(*(graph.add(*step.split("=", 1)) for step in steps)).configure()
+    return graph
+
+
+def source_filter(frame: av.VideoFrame | av.AudioFrame) -> str:
+    """Return the filter that takes in frames of this one's format."""
     if isinstance(frame, av.VideoFrame):
         return (
             f"buffer=video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:"

@@ -6,9 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from ..core.clip import DEFAULT_FPS, Clip, Picture, Plate, Timeline, check_limits
+from ..core.clip import DEFAULT_FPS, Clip, Frame, Plate, Timeline, check_limits
 from ..core.fingerprint import content_fingerprint, file_fingerprint, fingerprint
 from ..core.sizes import Size
 from ..errors import UserError
@@ -40,12 +41,12 @@ def open_images(files: FrameFiles, fps: float | None, colour: Colour, overscan: 
     # The closures below keep only these facts, and not the first frame's pixels.
     stored, aspect = first.size, first.pixel_aspect
 
-    def read(size: Size, numbers: Sequence[int]) -> Iterator[Picture]:
+    def read(numbers: Sequence[int]) -> Iterator[Frame]:
         for number in numbers:
             with _unchanged(paths[number], stamps[number]):
                 still = read_still(paths[number], window)
             _check_frame(still, paths[number], stored, paths)
-            yield colour.show(still.pixels, size)
+            yield partial(colour.show, still.pixels)
 
     def identify() -> str:
         return fingerprint(_content(paths, stamps), colour, window, aspect)

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from av.container import InputContainer
 
-from ..core.clip import Clip, Picture, Plate
+from ..core.clip import Clip, Frame, Plate
 from ..core.fingerprint import content_fingerprint, fingerprint
 from ..core.runtime import Runtime
-from ..core.sizes import Size
 from .container import File, VideoFile, picture_stream, sound_stream
-from .display import Geometry
+from .display import Geometry, Screen
 from .notes import ReadingNotes, opening_notes
 from .packets import Packets
 from .part import Part
@@ -45,10 +44,11 @@ def open_video(file: File, runtime: Runtime, part: Part | None = None) -> Clip:
                 notes.new_shape(decoded.number)
             yield decoded
 
-    def read(size: Size, numbers: Sequence[int]) -> Iterator[Picture]:
-        pictures = geometry.show(decode(number for number, _ in groupby(numbers)), size)
-        for picture, (_, repeats) in zip(pictures, groupby(numbers), strict=True):
-            yield from (picture for _ in repeats)
+    def read(numbers: Sequence[int]) -> Iterator[Frame]:
+        screen = Screen(geometry)
+        distinct = decode(number for number, _ in groupby(numbers))
+        for decoded, (_, repeats) in zip(distinct, groupby(numbers), strict=True):
+            yield from (partial(screen.show, decoded) for _ in repeats)
 
     begins = scan.timing.timeline.seconds(frames.start)
     sound = Sound(partial(file_sound, source, scan.timing.runs), begins, source)

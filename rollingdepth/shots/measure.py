@@ -1,6 +1,6 @@
 """The one pass over a clip's thumbnails."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 
@@ -11,7 +11,7 @@ from ..core.shot import Box
 from .bars import TOLERANCE, measure_bars
 from .blank import bare_share, classify
 from .margins import flat_margins
-from .matching import Floats, features_of, match, shrink
+from .matching import Features, Floats, features_of, match, shrink
 
 THUMBNAIL_SIDE = 192
 MINIATURE_SIDE = 16
@@ -77,38 +77,38 @@ def survey(frames: Iterable[NDArray[np.uint8]]) -> Survey:
     frames = iter(frames)
     if (first := next(frames, None)) is None:
         raise ValueError("The clip has no frames. Give at least one.")
-    records = measure_frames(chain([first], frames))
+    records = np.fromiter(map(Meter().measure, chain([first], frames)), RECORD)
     return Survey.from_records(records, (first.shape[0], first.shape[1]))
 
 
-def measure_frames(frames: Iterable[NDArray[np.uint8]]) -> NDArray[np.void]:
-    """Return a `RECORD` for each thumbnail."""
-    return np.fromiter(_measure(frames), RECORD)
+class Meter:
+    """Measures consecutive thumbnails, each against the one before."""
 
+    def __init__(self) -> None:
+        self._crop = np.zeros(4, np.float32)
+        self._last: tuple[Floats, tuple[slice, slice], Features] | None = None
 
-def _measure(frames: Iterable[NDArray[np.uint8]]) -> Iterator[tuple[object, ...]]:
-    crop = np.zeros(4, np.float32)
-    last = None
-    for frame in frames:
+    def measure(self, frame: NDArray[np.uint8]) -> tuple[object, ...]:
+        """Return the fields of the next thumbnail's `RECORD`."""
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
             raise ValueError(f"A thumbnail is {frame.dtype} {frame.shape}. Give uint8 [h, w, 3].")
         planes = frame.transpose(2, 0, 1).astype(np.float32, order="C")
         luma = np.tensordot(LUMA, planes, 1)
         bars, room = measure_bars(luma)
-        crop = _follow_bars(crop, bars, room)
-        window = _inside(crop).pixels(*luma.shape)
+        self._crop = _follow_bars(self._crop, bars, room)
+        window = _inside(self._crop).pixels(*luma.shape)
         features = features_of(luma[window])
         change, shift = 0.0, (0.0, 0.0)
-        if last is not None and luma.size >= MIN_PIXELS:
-            last_luma, last_window, last_features = last
+        if self._last is not None and luma.size >= MIN_PIXELS:
+            last_luma, last_window, last_features = self._last
             if last_window != window:  # A change of crop must not count as a change of picture.
                 last_features = features_of(last_luma[window])
             change, shift = match(last_features, features)
-        last = luma, window, features
+        self._last = luma, window, features
         miniature = shrink(features.grey, MINIATURE_SIDE).round()
         colours = shrink(planes[:, window[0], window[1]], 4).round()
         emptiness = flat_margins(luma), bare_share(frame), classify(frame)
-        yield miniature, colours, features.detail, change, shift, bars, *emptiness
+        return miniature, colours, features.detail, change, shift, bars, *emptiness
 
 
 def _follow_bars(crop: Floats, bars: Floats, room: Floats) -> Floats:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.clip import Clip, Picture, Plate, Timeline
+from ..core.clip import Clip, Frame, Picture, Plate, Timeline
 from ..core.fingerprint import fingerprint
 from ..core.sizes import Size
 from ..errors import UserError
@@ -79,11 +80,13 @@ def conform(
     frames = frames[:unpadded] + [frames[-1]] * (count - unpadded)
     width, height = _fit_size(clip.size, target)
 
-    def read(size: Size, numbers: Sequence[int]) -> Iterator[Picture]:
+    def crop(frame: Frame, size: Size) -> Picture:
         whole = _cover(clip.size, (width, height), size)
         left, top = (whole[0] - size[0]) // 2, (whole[1] - size[1]) // 2
-        for picture in rest.source(whole, [frames[n] for n in numbers]):
-            yield picture[top : top + size[1], left : left + size[0]]
+        return frame(whole)[top : top + size[1], left : left + size[0]]
+
+    def read(numbers: Sequence[int]) -> Iterator[Frame]:
+        return (partial(crop, frame) for frame in rest.source([frames[n] for n in numbers]))
 
     fitted = replace(
         rest,

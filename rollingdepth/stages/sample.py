@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -14,19 +15,41 @@ from ..core.sizes import working_size
 from ..core.values import Plan
 from ..jobs.folder import JobFolder
 from ..settings import Settings
-from .split import find_shots
+from .split import find_shots, given_cuts
+from .survey import Surveyor
 
 
 def sample(clip: Clip, settings: Settings, runtime: Runtime, job: JobFolder | None = None) -> Plan:
     """Split a clip into shots and lay snippets over each."""
-    size = working_size(clip.size, settings.resolution)
-    job = job or JobFolder.temporary(runtime.scratch)
-    shots, tables = [], []
-    for shot, dilations in find_shots(clip, settings, job, runtime):
+    outline = outline_plan(clip, settings)
+    return finish_plan(
+        outline, Surveyor(clip), job or JobFolder.temporary(runtime.scratch), runtime
+    )
+
+
+def outline_plan(clip: Clip, settings: Settings) -> Plan:
+    """Return the plan as far as it is known without reading a frame: it has only the given cuts.
+
+    This finds mistakes in the settings, and has about as much work in it as the finished plan.
+    """
+    bounds = [0, *given_cuts(settings, len(clip)), len(clip)]
+    shots = [(Shot(start, end), settings.dilations) for start, end in pairwise(bounds)]
+    return _plan(clip, settings, shots)
+
+
+def finish_plan(outline: Plan, surveyor: Surveyor, job: JobFolder, runtime: Runtime) -> Plan:
+    """Return the plan for the shots that the clip really has."""
+    shots = find_shots(surveyor, outline.settings, job, runtime)
+    return _plan(outline.clip, outline.settings, shots)
+
+
+def _plan(clip: Clip, settings: Settings, shots: Sequence[tuple[Shot, Sequence[int]]]) -> Plan:
+    tables = []
+    for shot, dilations in shots:
         table = shot.start + shot_table(len(shot), dilations, settings)
-        shots.append(shot)
         tables.append(table[:0] if shot.blank else table)
-    return Plan(clip, settings, size, tuple(shots), tuple(tables))
+    size = working_size(clip.size, settings.resolution)
+    return Plan(clip, settings, size, tuple(shot for shot, _ in shots), tuple(tables))
 
 
 def snippet_table(count: int, length: int, dilation: int, stride: int = 1) -> Tensor:

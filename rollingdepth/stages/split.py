@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.clip import Clip
 from ..core.runtime import Runtime
 from ..core.shot import Box, Shot
 from ..errors import UserError
@@ -20,18 +19,19 @@ from ..shots import (
     mark_blanks,
     split_shots,
 )
-from .survey import survey_clip
+from .survey import Surveyor
 
 MAX_LISTED = 6
 """The most runs of frames that a note spells out."""
 
 
 def find_shots(
-    clip: Clip, settings: Settings, job: JobFolder, runtime: Runtime
+    surveyor: Surveyor, settings: Settings, job: JobFolder, runtime: Runtime
 ) -> list[tuple[Shot, tuple[int, ...]]]:
     """Return each shot with its dilations: one for each in the settings, and any extra one last."""
-    given = [] if settings.cuts == "auto" else check_cuts(settings.cuts, len(clip))
-    measured = survey_clip(clip, job, runtime)
+    clip = surveyor.clip
+    given = given_cuts(settings, len(clip))
+    measured = surveyor.finish(job, runtime)
     cuts = find_cuts(measured, float(clip.fps)) if settings.cuts == "auto" else given
     shots = split_shots(measured, cuts)
 
@@ -57,9 +57,9 @@ def find_shots(
     return result
 
 
-def check_cuts(cuts: Sequence[int], count: int) -> list[int]:
+def given_cuts(settings: Settings, count: int) -> list[int]:
     """Return the user's cuts in order, if they lie in a clip of `count` frames."""
-    given = sorted(set(cuts) - {0})
+    given = [] if settings.cuts == "auto" else sorted(set(settings.cuts) - {0})
     if given and not 0 < given[0] <= given[-1] < count:
         raise UserError(
             f"cuts has {', '.join(map(str, given))}, but the clip has {count} frames: give "
