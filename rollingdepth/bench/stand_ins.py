@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -39,12 +40,16 @@ def write_scene(path: Path, frames: int, size: Size, seed: int = 0) -> Path:
 
 
 def write_full_size(folder: Path) -> Path:
-    """Write random weights of the published model's sizes, 5.2 GB. Nothing is downloaded."""
+    """Write random weights of the published model's sizes, 3.4 GB. Nothing is downloaded.
+
+    The UNet's are in half precision, as are those that a GPU user loads.
+    """
     from diffusers import AutoencoderKL, UNet2DConditionModel
 
     from ..training.checkpoints import write_random
 
-    write_random(lambda: UNet2DConditionModel(**PUBLISHED_UNET), PUBLISHED_TEXT, None, 0, folder)
+    unet = partial(UNet2DConditionModel, **PUBLISHED_UNET)
+    write_random(unet, PUBLISHED_TEXT, None, 0, folder, torch.float16)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         AutoencoderKL(**PUBLISHED_VAE).save_pretrained(folder / "vae")

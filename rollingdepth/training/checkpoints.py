@@ -57,12 +57,13 @@ def write_random(
     vae: str | None,
     seed: int,
     folder: Path,
+    unet_dtype: torch.dtype = torch.float32,
 ) -> None:
     """Write random networks. `vae` is a hub name; without one, the caller adds a `vae` folder."""
     with staged(folder) as draft, torch.random.fork_rng(devices=[]):
         # Layers take no generator, so the global one is seeded, and the fork then restores it.
         torch.default_generator.manual_seed(seed)
-        _write_unet(make_unet(), torch.float32, draft)
+        _write_unet(make_unet(), unet_dtype, draft)
         _write_text_parts(text_sizes, draft)
         index = {"_class_name": "RollingDepthPipeline"} | ({"_vae": vae} if vae else {})
         (draft / INDEX).write_text(json.dumps(index, indent=2) + "\n")
