@@ -1,5 +1,6 @@
 """The CUDA path: on a GPU if there is one, and on tensors without values in any case."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -10,11 +11,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rollingdepth import Look, Runtime, Style, estimate, load_model, open_clip
+from rollingdepth.align import adam
 from rollingdepth.model import devices, networks
 from rollingdepth.model.attention import attend
 from rollingdepth.output import edges
 from rollingdepth.output.adjust import adjust
 from rollingdepth.output.render import render
+from rollingdepth.stages.fit import fitter
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 SIZE = (48, 32)
@@ -53,6 +56,33 @@ def test_networks_stay_on_their_device_and_never_read_a_value(monkeypatch, preci
     }
     for shape, batches in results.items():
         assert {(x.shape, x.dtype, x.is_meta) for x in batches} == {(shape, torch.float32, True)}
+
+
+def test_cached_blocks_are_released_when_a_job_first_uses_a_network(monkeypatch, model):
+    released = []
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: released.append(True))
+    monkeypatch.setattr(networks, "run_batched", lambda *_: [])
+    on_a_card = replace(model, device=torch.device("cuda"))
+    for job in (on_a_card.fresh(), on_a_card.fresh()):
+        for _ in range(3):
+            job.encode(panning(1), SIZE)
+            job.decode([], SIZE)
+    assert len(released) == 4
+
+
+@pytest.mark.parametrize(("free", "wanted"), [(10**9, "meta"), (100, "cpu")])
+def test_adam_runs_on_the_card_only_if_it_fits(monkeypatch, model, free, wanted):
+    places = []
+
+    def solve(samples, *_):
+        places.append(samples.device.type)
+        return torch.ones(len(samples)), torch.zeros(len(samples))
+
+    monkeypatch.setattr(adam, "solve_adam", solve)
+    card = replace(model, device=torch.device("meta"), free_memory=lambda: free)
+    monkeypatch.setattr("rollingdepth.stages.co_align.fitter", lambda x, _: fitter(x, card))
+    estimate(panning(5), model, resolution=0, solver="adam")
+    assert places == [wanted]
 
 
 def test_edges_stay_on_their_device():
@@ -108,15 +138,15 @@ def test_cuda_attention_is_the_same_without_a_fused_kernel(dtype):
 @pytest.mark.parametrize("decode", ["exact", "once", "sketch"])
 def test_cuda_agrees_with_the_cpu(model, precision, tolerance, decode):
     options = {"resolution": 0, "refine_steps": 2, "decode": decode}
-    ours = estimate(panning(20), CHECKPOINT, device="cuda", precision=precision, **options).maps
-    assert (ours - estimate(panning(20), model, **options).maps).abs().mean() < tolerance
+    ours = estimate(panning(20), CHECKPOINT, device="cuda", precision=precision, **options).maps[:]
+    assert (ours - estimate(panning(20), model, **options).maps[:]).abs().mean() < tolerance
 
 
 @cuda
 def test_cuda_meets_the_recorded_output(expected):
     options = {"device": "cuda", "resolution": 0, "dilations": "1 3 6"}
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        maps = estimate(expected["frames"], CHECKPOINT, "paper", **options).maps
+        maps = estimate(expected["frames"], CHECKPOINT, "paper", **options).maps[:]
     assert (2 * maps - 1 - expected["refined"]).abs().mean() < 2e-4
 
 

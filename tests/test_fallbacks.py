@@ -89,6 +89,26 @@ def test_a_card_that_would_spill_without_failing_gets_tiles_at_once(tight, caplo
     assert len(caplog.records) == 1
 
 
+@pytest.mark.parametrize("layer", ["encoder", "decoder"])
+def test_work_that_is_reused_keeps_its_note_on_tiles(model, tight, tmp_path, layer):
+    limit_memory(
+        getattr(tight.vae, layer).conv_in, {"encoder": 3 * 256 * 16, "decoder": 256}[layer]
+    )
+    frames, options = panning(3, 600, 16), {"resolution": 0, "refine_steps": 1}
+    assert not estimate(frames, model, **options).all_notes()
+    for networks in (tight, model):
+        (note,) = estimate(frames, networks, job_folder=tmp_path, **options).all_notes()
+        assert "tiles" in note
+
+
+def test_work_that_is_reused_keeps_its_precision(tmp_path):
+    half = load_model(CHECKPOINT, "cpu", "fp16")
+    half.unet.conv_in.weight.fill_(30_000)
+    first, again = (estimate(panning(3), half, resolution=0, job_folder=tmp_path) for _ in "12")
+    assert again.origin == first.origin
+    assert again.origin.precision == "fp16+fp32" and "UNet" in again.origin.notes[0]
+
+
 def test_large_frames_are_encoded_in_smaller_batches(model):
     def batch(side):
         frames = torch.zeros(1, 1, 1, 3).byte().expand(9, side, side, 3)

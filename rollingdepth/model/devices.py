@@ -49,6 +49,15 @@ def free_memory(device: torch.device) -> int:
     return int(psutil.virtual_memory().available)  # Apple's GPUs share the RAM.
 
 
+def release_cache(device: torch.device) -> None:
+    """Give back the blocks that torch keeps for reuse, before work that needs other sizes.
+
+    torch does that itself only when an allocation fails, but Windows spills into RAM instead.
+    """
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+
+
 def _suits_fp16(device: torch.device) -> bool:
     if device.type == "xpu":
         return bool(torch.xpu.get_device_properties(device).has_fp16)

@@ -15,9 +15,10 @@ from ..errors import UserError
 from .checkpoint import PUBLISHED, Checkpoint, find_checkpoint
 from .compiling import CompiledWhenSteady
 from .devices import PRECISIONS, choose_device, choose_dtype, free_memory
+from .fallbacks import Fallbacks
 from .folding import fold_context, fold_decoder, fold_last_upsampler
 from .libraries import check_model_libraries
-from .networks import Fallbacks, Model
+from .networks import Model
 from .sketch import WEIGHTS, load_sketch_decoder
 from .winograd import use_winograd
 

@@ -6,7 +6,7 @@ import copy
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -18,7 +18,8 @@ from ..core.sizes import CELL, Size
 from ..errors import UserError
 from .attention import run_unet
 from .batching import Limits, run_batched
-from .devices import PRECISIONS
+from .devices import PRECISIONS, release_cache
+from .fallbacks import NOTES, TILES, Fallbacks
 from .sketch import SketchDecoder
 from .widening import InFloat32
 
@@ -29,7 +30,6 @@ logger = logging.getLogger(__name__)
 
 TILE_SIZES = (0, 512, 256)
 """The VAE's tiles in pixels, in the order tried as memory runs out. 0 is the whole frame."""
-TILES_NOTE = "Memory was short for frames of this size, so the VAE worked in tiles."
 
 
 class MemoryCost(NamedTuple):
@@ -45,16 +45,6 @@ ENCODER = MemoryCost("VAE encoder", 1000, gpu_pixels=2_700_000, cpu_pixels=30_00
 DECODER = MemoryCost("VAE decoder", 1800, gpu_pixels=2_700_000, cpu_pixels=30_000)
 SKETCH = MemoryCost("sketch decoder", 40, gpu_pixels=8_000_000, cpu_pixels=600_000)
 UNET = MemoryCost("UNet", 200, gpu_pixels=8_000_000, cpu_pixels=600_000)
-
-
-@dataclass
-class Fallbacks:
-    """What a model has had to give up so far, so that its next call does not fail again."""
-
-    limits: dict[tuple[MemoryCost, int], Limits] = field(default_factory=dict)
-    """By network, and by pixels in one input."""
-    overflowed: set[MemoryCost] = field(default_factory=set)
-    """The networks that now run in float32."""
 
 
 @dataclass(frozen=True)
@@ -88,15 +78,15 @@ class Model:
     @property
     def precision_used(self) -> str:
         """The precisions that work has really had so far, such as `fp16` or `fp16+fp32`."""
-        used = {self.dtype, self.vae_dtype, *map(self._dtype_of, self.fallbacks.overflowed)}
+        used = {self.dtype, self.vae_dtype}
+        if any(name != TILES for name in self.fallbacks.taken):
+            used.add(torch.float32)
         return "+".join(name for dtype, name in PRECISIONS.items() if dtype in used)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """Sentences for the user on whatever has changed the result so far."""
-        overflows = map(_overflow_note, sorted(self.fallbacks.overflowed))
-        tiled = any(limits.tiles[0] for limits in self.fallbacks.limits.values())
-        return (*self.remarks, *overflows, *([TILES_NOTE] if tiled else []))
+        return (*self.remarks, *(NOTES[name] for name in self.fallbacks.taken))
 
     def fresh(self) -> Self:
         """Return the same networks for a new job, with no fallback remembered."""
@@ -112,7 +102,9 @@ class Model:
             batch = batch.movedim(-1, 1) / 127.5 - 1 if batch.ndim == 4 else batch[:, None]
             if batch.shape[2:] != size[::-1]:
                 batch = F.interpolate(batch, size[::-1], mode="bilinear", antialias=True)
-            posterior = self._vae(tile).encode(batch.expand(-1, 3, -1, -1).to(dtype))
+            batch = batch.expand(-1, 3, -1, -1).to(dtype)
+            # Pictures come with channels last, which CUDA's group norm would undo in every block.
+            posterior = self._vae(tile).encode(batch if batch.is_cpu else batch.contiguous())
             latents: Tensor = posterior.latent_dist.mean.float() * self.vae.config.scaling_factor
             return latents
 
@@ -192,13 +184,15 @@ class Model:
         tiles: tuple[int, ...] = (0,),
     ) -> Iterator[Tensor]:
         """Run `forward(batch, tile, dtype)` on items of `pixels` each, falling back as needed."""
-        dtype, widened = self._dtype_of(cost), cost in self.fallbacks.overflowed
+        dtype, widened = self._dtype_of(cost), cost.network in self.fallbacks.overflowed
         needed = cost.values_per_pixel * pixels * dtype.itemsize
         self.place(network, needed)
-        limits = self.fallbacks.limits.setdefault((cost, pixels), Limits(tiles))
+        if (key := (cost.network, pixels)) not in self.fallbacks.limits:
+            release_cache(self.device)
+        limits = self.fallbacks.limits.setdefault(key, Limits(tiles))
         # Windows spills a full card into RAM and crawls instead of failing, so tile in good time.
         if len(tiles) > 1 and limits.tiles == tiles and self.free_memory() < 0.6 * needed:
-            logger.warning(TILES_NOTE)
+            logger.warning(NOTES[TILES])
             limits.tiles = tiles[1:]
 
         def operation(batch: Tensor, tile: int) -> Tensor:
@@ -219,7 +213,7 @@ class Model:
         return max(1, min(useful, fitting) // pixels)
 
     def _dtype_of(self, cost: MemoryCost) -> torch.dtype:
-        if cost == SKETCH or cost in self.fallbacks.overflowed:
+        if cost == SKETCH or cost.network in self.fallbacks.overflowed:
             return torch.float32
         return self.dtype if cost == UNET else self.vae_dtype
 
@@ -229,14 +223,10 @@ class Model:
                 f"The {cost.network} gave values that are not numbers, even in fp32: download "
                 f"{self.name} again, and if that does not help, update torch and the GPU's driver."
             )
-        if cost not in self.fallbacks.overflowed:
-            self.fallbacks.overflowed.add(cost)
-            logger.warning(_overflow_note(cost))
+        if cost.network not in self.fallbacks.overflowed:
+            self.fallbacks.overflowed.add(cost.network)
+            logger.warning(NOTES[cost.network])
 
 
 def _tiles(size: Size) -> tuple[int, ...]:
     return tuple(tile for tile in TILE_SIZES if tile < max(size))
-
-
-def _overflow_note(cost: MemoryCost) -> str:
-    return f"The {cost.network} overflowed in half precision, so its work was redone in fp32."

@@ -22,6 +22,7 @@ from .decode_check import checker
 from .fit import Decoded, fitter
 from .layouts import alignment_layouts
 from .merge import merged_frames, merger
+from .network_step import fill_by_model
 from .split import shot_notes
 
 LEAST_RANGE = 1e-4
@@ -39,9 +40,10 @@ def co_align(
     runtime = job.expect(layouts, runtime)
 
     exact, notes = _choose_decoding(model, snippets, index, layouts.check, job, runtime)
-    store = job.fill(layouts.decoded, decoder(model, snippets, index, exact), runtime)
+    make = decoder(model, snippets, index, exact)
+    store = fill_by_model(model, layouts.decoded, make, job, runtime)
     decoded = Decoded(plan, index, stored_maps(store), store.rows("cells"))
-    fit = job.fill(layouts.fit, fitter(decoded, model.device), runtime).rows("fit")[:]
+    fit = job.fill(layouts.fit, fitter(decoded, model), runtime).rows("fit")[:]
     merged = job.fill(layouts.merged, merger(decoded, fit, layouts.merged), runtime)
 
     once = int((~exact & (index.counts > 0)).sum()) if settings.decode != "sketch" else None

@@ -18,6 +18,7 @@ from ..core.sizes import resize_maps
 from ..core.values import Plan
 from ..jobs.chunks import Chunk
 from ..jobs.folder import Maker
+from ..model.networks import Model
 from .layouts import keeps_every_map
 
 
@@ -39,7 +40,7 @@ class Decoded:
         return resize_maps(self.cells[numbers], self.plan.size)
 
 
-def fitter(decoded: Decoded, device: torch.device) -> Maker:
+def fitter(decoded: Decoded, model: Model) -> Maker:
     """Return what makes each shot's chunk of [S, 2] scales and shifts."""
     plan = decoded.plan
     places = decoded.index.rows.argsort().split([table.numel() for table in plan.tables])
@@ -54,8 +55,9 @@ def fitter(decoded: Decoded, device: torch.device) -> Maker:
                 scale, shift = solve_scale_shift(snippets, table - shot.start, task.check)
             elif plan.settings.solver == "adam" and len(table):
                 samples, floor = _adam_samples(decoded, maps, shot, task)
-                frames = table - shot.start
-                scale, shift = adam.solve_adam(samples.to(device), frames, floor, task.check)
+                if adam.WORKING_COPIES * samples.nbytes < model.free_memory():
+                    samples = samples.to(model.device)
+                scale, shift = adam.solve_adam(samples, table - shot.start, floor, task.check)
             task.advance(len(table))
             yield {"fit": torch.stack([scale, shift], dim=1).cpu()}
 

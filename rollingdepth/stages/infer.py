@@ -18,26 +18,33 @@ from ..jobs.folder import JobFolder, Maker
 from ..model.networks import Model
 from ..settings import Settings
 from .layouts import colour_layout, snippet_chunks, snippets_layout
+from .network_step import fill_by_model
 
 BRIGHTNESS = (0.30, 0.32, -0.07, -0.40)
 """In Stable Diffusion's latent space, brightness is roughly this mix of the channels."""
 
 
-def infer(model: Model, plan: Plan, job: JobFolder, runtime: Runtime) -> Snippets:
-    """Encode each frame once, and denoise a depth latent for each frame of each snippet."""
+def infer(
+    model: Model, plan: Plan, job: JobFolder, runtime: Runtime, colour: Rows | None = None
+) -> Snippets:
+    """Denoise a depth latent for each frame of each snippet.
+
+    `colour` is the result of `encode_clip`, if that has already been run.
+    """
     settings = plan.settings
     encoded = colour_layout(plan.clip, plan.size, settings, model)
     predicted = snippets_layout(plan, encoded, model)
     runtime = job.expect([encoded, predicted], runtime)
 
-    colour = encode_clip(model, plan.clip, plan.size, settings, job, runtime)
+    if colour is None:
+        colour = encode_clip(model, plan.clip, plan.size, settings, job, runtime)
     noise = shared_noise(plan.size, settings.seed)
 
     def pure_noise(frames: Tensor) -> Tensor:
         return noise.expand(len(frames), -1, -1, -1)
 
     make = denoiser(model, plan.tables, colour, pure_noise, plan.size, settings.steps)
-    latents = job.fill(predicted, make, runtime).rows("latents")
+    latents = fill_by_model(model, predicted, make, job, runtime).rows("latents")
     origin = Origin(settings, model.name, model.precision_used, model.notes)
     return Snippets(plan, latents, predicted.key, origin)
 
@@ -56,7 +63,7 @@ def encode_clip(
             batches = model.encode(islice(pictures, len(layout.rows_in(chunk))), size)
             yield {"latents": torch.cat(list(task.count(batches)))}
 
-    return job.fill(layout, encode, runtime).rows("latents")
+    return fill_by_model(model, layout, encode, job, runtime).rows("latents")
 
 
 def denoiser(

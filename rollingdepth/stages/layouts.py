@@ -23,6 +23,7 @@ from ..core.sizes import Size, cell_shape, latent_shape
 from ..core.values import Plan
 from ..jobs.chunks import Column, Layout, even_bounds
 from ..jobs.packing import map_columns
+from ..model.fallbacks import NOTES
 from ..model.networks import Model
 from ..settings import Settings
 from .sample import refinement_tables
@@ -69,7 +70,7 @@ def colour_layout(clip: Clip, size: Size, settings: Settings, model: Model | Non
     latents = _latents(size, settings, even_bounds(len(clip), chunk_length(size, model)))
     key = fingerprint(model and (model.fingerprint, clip.fingerprint), latents, settings.resize)
     cost = len(clip) * ENCODE_COST
-    return Layout("colour", "Encoding frames", key, {"latents": latents}, cost)
+    return Layout("colour", "Encoding frames", key, _by_model(latents=latents), cost)
 
 
 def snippets_layout(plan: Plan, colour: Layout, model: Model | None) -> Layout:
@@ -78,7 +79,7 @@ def snippets_layout(plan: Plan, colour: Layout, model: Model | None) -> Layout:
     key = fingerprint(colour.key, tables, settings.seed, settings.steps)
     latents = _snippet_latents(plan.tables, plan.size, settings, model)
     cost = plan.map_count * DENOISE_COST * settings.steps
-    return Layout("snippets", "Predicting snippets", key, {"latents": latents}, cost)
+    return Layout("snippets", "Predicting snippets", key, _by_model(latents=latents), cost)
 
 
 def snippet_chunks(tables: Sequence[Tensor], size: Size, model: Model | None) -> list[Tensor]:
@@ -106,7 +107,7 @@ def alignment_layouts(
     columns["cells"] = Column(cells, _dtype(settings), maps)
     decodes = {"exact": plan.map_count, "sketch": 0}.get(settings.decode, count)
     cost = decodes * DECODE_COST + plan.map_count * SKETCH_COST
-    decoded = Layout("decoded", "Decoding", key, columns, cost)
+    decoded = Layout("decoded", "Decoding", key, _by_model(**columns), cost)
 
     key = fingerprint(key, settings.solver, plan.shots)
     snippets = [0, *accumulate(len(table) for table in plan.tables)]
@@ -137,17 +138,23 @@ def refinement_layouts(
     schedule = steps, settings.refine_dilation, settings.refine_snippets, settings.fit_shots
     key = fingerprint(depth_key, colour.key, settings.seed, settings.snippet_length, schedule)
     frames = even_bounds(count, chunk_length(size, model))
-    columns = {"latents": _latents(size, settings, frames)}
+    columns = _by_model(latents=_latents(size, settings, frames))
     step_layout = partial(Layout, "step", transient=True)
     layouts = [step_layout("Refining: encoding", key, columns, count * ENCODE_COST)]
     for step in range(steps):
         latents = _snippet_latents(refinement_tables(shots, settings, step), size, settings, model)
         title, cost = f"Refining: step {step + 1} of {steps}", latents.bounds[-1] * DENOISE_COST
-        layouts.append(step_layout(title, fingerprint(key, step), {"latents": latents}, cost))
-    columns = map_columns(size, frames, is_lossless(settings))
-    columns["extents"] = Column((2,), torch.float32, frames)
+        layouts.append(step_layout(title, fingerprint(key, step), _by_model(latents=latents), cost))
+    extents = Column((2,), torch.float32, frames)
+    columns = _by_model(**map_columns(size, frames, is_lossless(settings)), extents=extents)
     key = fingerprint(key, settings.refine_detail_only)
     return [*layouts, Layout("refined", "Refining: decoding", key, columns, count * DECODE_COST)]
+
+
+def _by_model(**columns: Column) -> dict[str, Column]:
+    """Add the column in which `fill_by_model` marks each chunk."""
+    chunks = range(len(next(iter(columns.values())).bounds))
+    return columns | {"fallbacks": Column((len(NOTES),), torch.uint8, chunks)}
 
 
 def _snippet_latents(

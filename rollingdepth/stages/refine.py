@@ -25,6 +25,7 @@ from ..settings import Settings
 from .decode import Decoders
 from .infer import denoiser, encode_clip, shared_noise
 from .layouts import colour_layout, is_lossless, refinement_layouts
+from .network_step import fill_by_model
 from .sample import refinement_tables
 
 SHAPES_ACROSS = 16
@@ -47,7 +48,7 @@ def refine(model: Model, depth: Depth, job: JobFolder, runtime: Runtime, **optio
     refiner = _Refiner(model, depth, size, settings, job, runtime)
     # The steps' stores are gone once the result is whole, and it then needs no maker.
     make = None if job.is_complete(result, runtime) else refiner.decoder(steps, result)
-    store = job.fill(result, make, runtime)
+    store = fill_by_model(model, result, make, job, runtime)
     job.discard(steps[-1])
 
     origin = depth.origin.including(model.precision_used, model.notes)._replace(settings=settings)
@@ -117,13 +118,14 @@ class _Refiner:
         whole = [n for n, layout in enumerate(layouts) if job.is_complete(layout, runtime)]
         done = max(whole, default=0)
         make = None if whole else self._noiser(layouts[0])
-        latents = self._by_frame(job.fill(layouts[done], make, runtime).rows("latents"), done)
+        store = fill_by_model(self.model, layouts[done], make, job, runtime)
+        latents = self._by_frame(store.rows("latents"), done)
         for step in range(done, settings.refine_steps):
             tables = refinement_tables(self.depth.shots, settings, step)
             timestep = settings.refine_steps + step  # The second half of a schedule twice as long.
             schedule = 2 * settings.refine_steps, slice(timestep, timestep + 1)
             make = denoiser(self.model, tables, colour, latents.__getitem__, self.size, *schedule)
-            store = job.fill(layouts[step + 1], make, runtime)
+            store = fill_by_model(self.model, layouts[step + 1], make, job, runtime)
             latents = self._by_frame(store.rows("latents"), step + 1)
             job.discard(layouts[step])
         return latents
