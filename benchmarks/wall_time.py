@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import fmean
 
 import host  # It also puts the tests' helpers on the path.
 import torch
@@ -21,6 +22,7 @@ from server import running_host, without
 from rollingdepth.bench.contenders import OURS, Race, baseline_of
 from rollingdepth.model.loading import choose_model
 
+ENOUGH_SECONDS, MOST_RUNS = 200, 3
 COMMAND_LINE = """
 import functools, sys
 from rollingdepth.cli import batch, main
@@ -66,6 +68,16 @@ def time_host(args, preset, folder):
         return sum(seconds for _, seconds, _ in nodes)
 
 
+def mean_time(timer, args, preset):
+    """Repeat a short run, which a busy spell on the machine could otherwise decide."""
+    times = []
+    while sum(times) < ENOUGH_SECONDS and len(times) < MOST_RUNS:
+        with tempfile.TemporaryDirectory() as folder:
+            times.append(timer(args, preset, Path(folder)))
+    print(f"{preset}, {timer.__name__}:", *map(round, times), file=sys.stderr)
+    return fmean(times)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("video", type=Path)
@@ -78,12 +90,11 @@ def main():
     print("| Preset | The authors' way, s | Command line | ComfyUI |\n|---|---|---|---|")
     baselines = {}
     for preset in args.only:
-        with tempfile.TemporaryDirectory() as name:
-            folder, rival = Path(name), baseline_of(preset)
-            if rival not in baselines:
-                race = Race(args.video, *choice, 0, False, folder, cpu_rewrites=False)
-                baselines[rival] = sum(stage.seconds for stage in race.time(rival).values())
-            ours = [timer(args, preset, folder) for timer in (time_command_line, time_host)]
+        if (rival := baseline_of(preset)) not in baselines:
+            scratch = Path(tempfile.gettempdir())
+            race = Race(args.video, *choice, 0, False, scratch, cpu_rewrites=False)
+            baselines[rival] = sum(stage.seconds for stage in race.time(rival).values())
+        ours = [mean_time(timer, args, preset) for timer in (time_command_line, time_host)]
         cells = (f"{seconds:.0f} s, {baselines[rival] / seconds:.2f}×" for seconds in ours)
         print(f"| `{preset}` | {baselines[rival]:.0f} | {' | '.join(cells)} |", flush=True)
 

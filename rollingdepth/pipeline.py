@@ -43,6 +43,7 @@ def estimate(
     runtime, settings = runtime or Runtime(), from_preset(preset, **options)
     job = JobFolder(Path(job_folder)) if job_folder else JobFolder.temporary(runtime.scratch)
     outline = outline_plan(open_clip(source, fps, runtime), settings)
+    job.create()
     if not isinstance(model, Model):
         model = load_model(model, device, settings.precision, runtime)
     return run_stages(model, outline, runtime, job).depth
@@ -59,13 +60,13 @@ def run_stages(
     """Run every stage on the clip of an `outline_plan`, with its settings."""
     model, settings = model.fresh(), outline.settings
     job = job or JobFolder.temporary(runtime.scratch)
-    surveyor = Surveyor(outline.clip)
+    surveyor, colour = Surveyor(outline.clip), None
     if not job.is_complete(surveyor.layout, runtime):
         # Encoding does not depend on the shots, so one reading of the clip serves both.
         timed = job.expect(job_layouts(outline, model), runtime)
-        encode_clip(model, surveyor.watched_clip(), outline.size, settings, job, timed)
+        colour = encode_clip(model, surveyor.watched_clip(), outline.size, settings, job, timed)
     plan = finish_plan(outline, surveyor, job, runtime)
 
     runtime = job.expect(job_layouts(plan, model), runtime)
-    depth = co_align(model, infer(model, plan, job, runtime), job, runtime)
+    depth = co_align(model, infer(model, plan, job, runtime, colour), job, runtime)
     return Result(plan, refine(model, depth, job, runtime, refine_steps=settings.refine_steps))

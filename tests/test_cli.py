@@ -153,6 +153,7 @@ def test_a_result_of_other_settings_is_neither_kept_silently_nor_replaced(tmp_pa
         ("a.mp4 --device cuda:99", "not available"),
         ("a.mp4 --resolution 99999", "4,096"),
         ("a.mp4 -o b.mp4", "Cannot write"),
+        ("a.mp4 --scratch b.mp4 --model missing", "Cannot write temporary"),
     ],
 )
 def test_mistakes_get_one_line(capsys, words, cause):

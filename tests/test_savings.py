@@ -10,12 +10,14 @@ from support import CHECKPOINT, panning
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from rollingdepth.core.sizes import resize_maps
 from rollingdepth.model.attention import attend, run_unet
 from rollingdepth.model.checkpoint import find_checkpoint
 from rollingdepth.model.folding import FoldedUpsample
 from rollingdepth.model.loading import assemble, load_model
 from rollingdepth.model.networks import Model
 from rollingdepth.model.winograd import WinogradConv
+from rollingdepth.shots.matching import shrink
 
 SHAPES = st.tuples(st.integers(1, 3), st.just(5), st.integers(1, 19), st.integers(1, 19))
 
@@ -110,3 +112,18 @@ def test_only_recurring_batches_are_compiled_and_they_give_the_same_result(model
         assert not graphs
         torch.testing.assert_close(run(compiled, 7), run(model, 7))
     assert graphs == [{2}, {3 * 2}, {2}]  # The encoder, the UNet and the decoder, once each.
+
+
+@given(SHAPES, st.integers(0, 30), st.integers(0, 30))
+def test_enlarging_by_columns(shape, taller, wider):
+    maps, size = noise(shape[0], *shape[2:]), (shape[2] + taller, shape[3] + wider)
+    wanted = F.interpolate(maps[:, None], size, mode="bilinear")[:, 0]
+    torch.testing.assert_close(resize_maps(maps, size[::-1]), wanted)
+
+
+@given(SHAPES, st.integers(1, 6))
+def test_shrinking_by_sparse_matrices(shape, side):
+    images = noise(*shape)
+    # After each pixel is repeated, every cell covers a whole number of them.
+    wanted = F.avg_pool2d(torch.kron(images, torch.ones(side, side)), shape[2:])
+    torch.testing.assert_close(torch.from_numpy(shrink(images.numpy(), side)), wanted)

@@ -23,6 +23,7 @@ class Background(Generic[T]):
         # On the GPU, each frame would queue behind a whole batch of the model's.
         own_runtime = replace(runtime, progress=self._note, device="cpu")
         self._future = self._thread.submit(work, own_runtime)
+        self._thread.shutdown(wait=False)  # The thread ends with its work.
 
     def result(self) -> T:
         """Wait for the work, and return or raise what it did."""

@@ -101,6 +101,7 @@ class Batch:
         clip, job, team = order.outline.clip, order.job, order.job.team
         with team.together():
             team.decide(lambda: self.outputs.check(clip, order.base, order.formats))
+            team.decide(job.create)
             if self.outputs.needs_shots:
                 shots = sample(clip, self.settings, self.runtime, job).shots
                 team.decide(lambda: self.outputs.check_shots(clip, shots))

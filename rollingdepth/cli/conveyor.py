@@ -42,9 +42,9 @@ class Conveyor:
                     self._process(item, team, following)
             self._finish_saving()
         finally:
-            self._batch.opener.cancel()
             if self._saving:  # Its depth stays in the job folder, for the next run to save.
                 self._saving[1].cancel()
+            self._batch.opener.cancel()
         return len(self._failed)
 
     def _process(self, item: Input, team: Team, following: Input | None) -> None:
@@ -87,5 +87,8 @@ class Conveyor:
 
 
 def _fit_together(first: Order, second: Order) -> bool:
-    free = min(free_space(first.job.path), free_space(first.base))
+    try:
+        free = min(free_space(first.job.path), free_space(first.base))
+    except OSError:  # If this process alone failed here, its team would be out of step.
+        return False
     return free >= ROOM_TO_SPARE * (first.disk_bytes + second.disk_bytes)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from contextlib import suppress
 from functools import partial
 
 from ..core.clip import Clip
 from ..core.runtime import Runtime
+from ..errors import UserError
 from .background import Background
 from .inputs import Input, Stamps, open_input
 
@@ -23,9 +25,10 @@ class Opener:
         self._ahead[item, stamps] = Background(partial(open_input, item, self._args), self._runtime)
 
     def open(self, item: Input, stamps: Stamps) -> Clip:
-        """Return an input's clip. It is opened again if its files changed after `start`."""
+        """Return an input's clip. One that failed or changed since `start` is opened again."""
         if opening := self._ahead.get((item, stamps)):
-            return opening.result()
+            with suppress(UserError, OSError):
+                return opening.result()
         self.cancel()
         return open_input(item, self._args, self._runtime)
 

@@ -35,7 +35,7 @@ TEMPORARY_PREFIX = "rollingdepth-"
 
 
 class JobFolder:
-    """A folder of stores. It is made when the first is filled, and only its owner may read it."""
+    """A folder of stores. Filling one creates it if need be. Only its owner may read it."""
 
     def __init__(self, path: Path, team: Team | None = None) -> None:
         self.path, self.team = path.expanduser().absolute(), team or Team()
@@ -54,6 +54,16 @@ class JobFolder:
         job = cls(path)
         weakref.finalize(job, claim.close)
         return job
+
+    def create(self) -> None:
+        """Make the folder, or say why it cannot be used."""
+        with _writing_in(self.path):
+            self.path.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
+            if (self.path / MARKER).exists():
+                return
+            if any(self.path.iterdir()):
+                raise UserError(f"{self.path} holds other files: move them, or rename that folder.")
+            (self.path / MARKER).write_text(MARKER_TEXT)
 
     def fill(self, layout: Layout, make: Maker | None, runtime: Runtime) -> Store:
         """Return a layout's store, once this process has made its share of the missing chunks.
@@ -134,11 +144,7 @@ class JobFolder:
 
     def _prepare(self, store: Store, runtime: Runtime) -> list[int]:
         """Make the store's folder, and return the chunks that it lacks."""
-        self.path.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
-        if not (self.path / MARKER).exists():
-            if any(self.path.iterdir()):
-                raise UserError(f"{self.path} holds other files: move them, or rename that folder.")
-            (self.path / MARKER).write_text(MARKER_TEXT)
+        self.create()
         store.folder.mkdir(OWNER_ONLY, exist_ok=True)
         store.folder.touch()  # Its time says when it was last used.
         store.remove_drafts()

@@ -148,7 +148,7 @@ def _recoloured(clip: Clip, colour: Colour) -> Clip:
         return clip
 
     def recolour(frame: Frame) -> Frame:
-        return lambda size: colour.show(frame(size), size)
+        return lambda size: colour.frame(frame(size))(size)
 
     def read(numbers: Sequence[int]) -> Iterator[Frame]:
         return map(recolour, clip.source(numbers))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -79,7 +78,7 @@ def _open_frames(count: int, frame: Callable[[int], Array], fps: float, colour: 
         return values
 
     def read(numbers: Sequence[int]) -> Iterator[Frame]:
-        return (partial(colour.show, pixels(number)) for number in numbers)
+        return (colour.frame(pixels(number)) for number in numbers)
 
     def identify() -> str:
         pictures = (show((width, height)).numpy().tobytes() for show in read(range(count)))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.clip import Picture, resize_picture
+from ..core.clip import Frame, Picture, resize_picture
 from ..core.quantise import quantise
 from ..core.sizes import Size
 from ..errors import UserError
@@ -79,12 +80,14 @@ class Colour:
     def changes_nothing(self) -> bool:
         return self.space in (AUTO, SRGB) and not self.exposure
 
-    def show(self, pixels: Tensor, size: Size) -> Picture:
-        """Return [H, W, 3] values, uint8 or float, as a picture of `size`."""
-        if pixels.dtype == torch.uint8 and self.changes_nothing:
-            return resize_picture(pixels, size)
-        if self.changes_nothing:
-            return resize_picture(quantise(pixels.nan_to_num()), size)
+    def frame(self, pixels: Tensor) -> Frame:
+        """Return [H, W, 3] values, uint8 or float, as a frame."""
+        if not self.changes_nothing:
+            return partial(self._show, pixels)
+        picture = pixels if pixels.dtype == torch.uint8 else quantise(pixels.nan_to_num())
+        return partial(resize_picture, picture)
+
+    def _show(self, pixels: Tensor, size: Size) -> Picture:
         values = pixels / 255 if pixels.dtype == torch.uint8 else pixels.float()
         values = values.nan_to_num().clamp_(-_HALF_MAX, _HALF_MAX)
         # The transform costs far more than the resize, so it runs on the smaller of the two sizes.

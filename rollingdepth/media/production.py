@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
@@ -16,6 +17,7 @@ from ..errors import UserError
 from .sequences import check_utf8, listed
 from .still import Still, Window, as_rgb, unreadable
 
+_CHOOSING_A_READER = threading.Lock()
 _BEAUTY_LAYERS = ("", "rgba", "rgb", "combined", "beauty", "image", "finalimage", "c")
 _COLOUR_IDS = {
     "lin_ap1_scene": "ACEScg",
@@ -102,10 +104,11 @@ def _opened(path: Path) -> Iterator[Any]:
     problem = OpenImageIO.geterror()
     if file is None and "Subsampled" in problem:
         # From 3.1 on, luminance-chroma EXR needs the older reader, which only a global chooses.
-        chosen = OpenImageIO.get_int_attribute("openexr:core")
-        OpenImageIO.attribute("openexr:core", 0)
-        file = OpenImageIO.ImageInput.open(str(path), options)
-        OpenImageIO.attribute("openexr:core", chosen)
+        with _CHOOSING_A_READER:
+            chosen = OpenImageIO.get_int_attribute("openexr:core")
+            OpenImageIO.attribute("openexr:core", 0)
+            file = OpenImageIO.ImageInput.open(str(path), options)
+            OpenImageIO.attribute("openexr:core", chosen)
     if file is None:
         raise unreadable(path.name, problem)
     try:

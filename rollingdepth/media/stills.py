@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from ..core.clip import DEFAULT_FPS, Clip, Frame, Plate, Timeline, check_limits
@@ -46,7 +45,7 @@ def open_images(files: FrameFiles, fps: float | None, colour: Colour, overscan: 
             with _unchanged(paths[number], stamps[number]):
                 still = read_still(paths[number], window)
             _check_frame(still, paths[number], stored, paths)
-            yield partial(colour.show, still.pixels)
+            yield colour.frame(still.pixels)
 
     def identify() -> str:
         return fingerprint(_content(paths, stamps), colour, window, aspect)

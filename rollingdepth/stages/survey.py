@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from ..core import rows
-from ..core.clip import Clip, Frame
+from ..core.clip import Clip, Frame, Picture
 from ..core.fingerprint import fingerprint
-from ..core.runtime import Runtime, Task, read_ahead
+from ..core.runtime import Runtime, Task
 from ..jobs.chunks import Chunk, Column, Layout, even_bounds
 from ..jobs.folder import JobFolder
 from ..shots.measure import RECORD, Meter, Survey, thumbnail_size
@@ -43,12 +43,16 @@ class Surveyor:
         self.layout = survey_layout(len(clip), fingerprint(clip.fingerprint, self._size))
         self._records = np.zeros(len(clip), RECORD)
         self._seen = np.zeros(len(clip), bool)
+        self._meter: Meter | None = None
+        self._last_number, self._last_thumbnail = -1, torch.empty(0)
 
     def watched_clip(self) -> Clip:
         """Return the same clip, but with its frames measured as they are read."""
 
         def read(numbers: Sequence[int]) -> Iterator[Frame]:
-            return self._measuring(numbers, self.clip.source(numbers))
+            for number, frame in zip(numbers, self.clip.source(numbers), strict=True):
+                self._see(number, frame(self._size))
+                yield frame
 
         return replace(self.clip, source=read, identify=lambda: self.clip.fingerprint)
 
@@ -64,30 +68,29 @@ class Surveyor:
         runs = [self.layout.rows_in(chunk) for chunk in chunks]
         unseen = (run for run in runs if not self._seen[run[-1]])
         numbers = sorted({n for run in unseen for n in range(max(0, run.start - 1), run.stop)})
-        frames = self._measuring(numbers, read_ahead(self.clip.source(numbers) if numbers else ()))
+        thumbnails = zip(numbers, self.clip.read(self._size, numbers), strict=True)
         for run in runs:
             for number in task.track(run):
                 while not self._seen[number]:
-                    next(frames)
+                    self._see(*next(thumbnails))
             records = self._records[run.start : run.stop].tobytes()
             notes = "\n".join(self.clip.late_notes).encode().ljust(NOTE_BYTES, b"\n")[:NOTE_BYTES]
             yield {"records": _as_tensor(records), "notes": _as_tensor(notes)}
 
-    def _measuring(self, numbers: Sequence[int], frames: Iterable[Frame]) -> Iterator[Frame]:
-        """Pass frames on, and measure those that follow their chunk's start without a gap."""
-        meter, last_number, last_thumbnail = None, -1, None
-        for number, frame in zip(numbers, frames, strict=True):
-            thumbnail = frame(self._size).numpy()
-            if number != last_number + 1:
-                meter = None
-            elif number % FRAMES_A_CHUNK == 0:
-                meter = Meter()
-                if last_thumbnail is not None:
-                    meter.measure(last_thumbnail)
-            if meter:
-                self._records[number], self._seen[number] = meter.measure(thumbnail), True
-            last_number, last_thumbnail = number, thumbnail
-            yield frame
+    def _see(self, number: int, thumbnail: Picture) -> None:
+        """Measure a frame, if all have been seen since the one before its chunk."""
+        follows = number == self._last_number + 1
+        if number == 0:
+            self._meter = Meter()
+        elif not follows:
+            self._meter = None
+        elif number % FRAMES_A_CHUNK == 0:
+            self._meter = Meter()
+            self._meter.measure(self._last_thumbnail.numpy())
+        if self._meter:
+            self._records[number] = self._meter.measure(thumbnail.numpy())
+            self._seen[number] = True
+        self._last_number, self._last_thumbnail = number, thumbnail
 
 
 def _as_tensor(content: bytes) -> Tensor:
