@@ -24,8 +24,8 @@ from rollingdepth.stages import layouts
 
 OPTIONS = ["--model", str(CHECKPOINT), "--device", "cpu", "--resolution", "0", "--format", "npy"]
 STEPS = [
-    "Finding shots",
     "Encoding frames",
+    "Finding shots",
     "Predicting snippets",
     "Checking the decoder",
     "Decoding",
