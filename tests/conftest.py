@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from safetensors.torch import load_file
-from support import CHECKPOINT
+from support import CHECKPOINT, panning, write_video
 
 from rollingdepth import load_model
 from rollingdepth.jobs.folder import JobFolder
@@ -15,6 +15,13 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def model():
     return load_model(CHECKPOINT, "cpu")
+
+
+@pytest.fixture
+def in_a_folder_with_clips(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate("abc"):
+        write_video(f"{name}.mp4", panning(8, seed=seed))
 
 
 @pytest.fixture

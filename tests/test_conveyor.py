@@ -16,13 +16,7 @@ from rollingdepth.cli.inputs import open_input
 from rollingdepth.pipeline import run_stages
 
 PATIENCE = 60
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder_with_clips(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for seed, name in enumerate("abc"):
-        write_video(f"{name}.mp4", panning(8, seed=seed))
+pytestmark = pytest.mark.usefixtures("in_a_folder_with_clips")
 
 
 def run(words):
