@@ -50,6 +50,8 @@ def estimate(
 
 
 class Result(NamedTuple):
+    """The depth, and the finished plan that it was made by."""
+
     plan: Plan
     depth: Depth
 

@@ -88,9 +88,9 @@ class Batch:
         job, stamps = JobFolder(job_path(base, self.args.scratch), team), item.stamps()
         with team.together():
             formats = team.decide(lambda: self._formats_to_write(base, stamps))
-            outline = formats and outline_plan(self.opener.open(item, stamps), self.settings)
-        if outline:
-            return Order(item, stamps, outline, job, base, formats)
+            if formats:
+                outline = outline_plan(self.opener.open(item, stamps), self.settings)
+                return Order(item, stamps, outline, job, base, formats)
         if team.leads:
             say(f"{item.path.name} is already done.")
             job.remove()

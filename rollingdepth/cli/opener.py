@@ -14,6 +14,8 @@ from .inputs import Input, Stamps, open_input
 
 
 class Opener:
+    """Opens the inputs of one command, at most one of them ahead."""
+
     def __init__(self, args: Namespace, runtime: Runtime) -> None:
         self._args, self._runtime = args, runtime
         self._ahead: dict[tuple[Input, Stamps], Background[Clip]] = {}

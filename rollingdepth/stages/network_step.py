@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import compress
 
 import torch
@@ -19,11 +20,11 @@ def fill_by_model(
 ) -> Store:
     """Fill a layout, and let the model's notes cover all of it, whoever made which chunk."""
 
-    def marked(chunks: Sequence[int], task: Task) -> Iterator[Chunk]:
-        for chunk in make(chunks, task) if make else ():
+    def marked(make: Maker, chunks: Sequence[int], task: Task) -> Iterator[Chunk]:
+        for chunk in make(chunks, task):
             flags = [name in model.fallbacks.taken for name in NOTES]
             yield {**chunk, "fallbacks": torch.tensor(flags)}
 
-    store = job.fill(layout, marked if make else None, runtime)
+    store = job.fill(layout, partial(marked, make) if make else None, runtime)
     model.fallbacks.inherited.update(compress(NOTES, store.rows("fallbacks")[:].any(0)))
     return store

@@ -22,9 +22,8 @@ from .survey import Surveyor
 def sample(clip: Clip, settings: Settings, runtime: Runtime, job: JobFolder | None = None) -> Plan:
     """Split a clip into shots and lay snippets over each."""
     outline = outline_plan(clip, settings)
-    return finish_plan(
-        outline, Surveyor(clip), job or JobFolder.temporary(runtime.scratch), runtime
-    )
+    job = job or JobFolder.temporary(runtime.scratch)
+    return finish_plan(outline, Surveyor(clip), job, runtime)
 
 
 def outline_plan(clip: Clip, settings: Settings) -> Plan:
