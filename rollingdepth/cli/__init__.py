@@ -10,6 +10,7 @@ from importlib import import_module
 
 from ..errors import UserError
 from ..requirements import check_versions
+from .startup import lasting_objects
 
 COMMANDS = {
     "run": ("run", "estimate the depth of videos, images or folders of frames"),
@@ -28,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # transformers would draw over ours.
     try:
         check_versions("av", "Pillow", "pydantic")  # The model's libraries are checked as it loads.
-        args = _parse(argv)
+        with lasting_objects():
+            args = _parse(argv)
         return int(args.run(args) or 0)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)

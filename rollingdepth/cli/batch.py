@@ -32,6 +32,7 @@ from .inputs import INPUT_OPTIONS, Input, Stamps
 from .opener import Opener
 from .options import settings_from
 from .outputs import Outputs
+from .startup import lasting_objects
 
 
 def result_base(item: Input, args: Namespace) -> Path:
@@ -161,7 +162,7 @@ class Batch:
     @cached_property
     def _model(self) -> Model:
         choice = self._choice
-        with self._loading():
+        with self._loading(), lasting_objects():
             model = assemble(*choice)
             return compile_networks(model) if self.args.compile else model
 

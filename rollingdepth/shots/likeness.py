@@ -1,8 +1,8 @@
 """Whether two frames, perhaps far apart, show the same scene."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy import signal
 
 from .matching import texture_of
 from .measure import Survey
@@ -23,7 +23,8 @@ def same_scene(survey: Survey, first: int, second: int) -> bool:
 def same_shapes(survey: Survey, first: int, second: int) -> bool:
     """Whether the frames' miniatures correlate at some shift, whatever their brightness."""
     a, b = texture_of(survey.miniature[[first, second]].astype(np.float32))[1]
-    agreement = signal.correlate2d(np.pad(b, SLIDE), a, mode="valid")
+    shifted = sliding_window_view(np.pad(b, SLIDE), a.shape)
+    agreement = (shifted * a).sum(axis=(2, 3))
     energy = float(np.sqrt(np.square(a).sum() * np.square(b).sum()))
     return bool(agreement.max() > MIN_LIKENESS * energy)
 
