@@ -25,7 +25,9 @@ from rollingdepth.model.loading import choose_model
 ENOUGH_SECONDS, MOST_RUNS = 200, 3
 COMMAND_LINE = """
 import functools, sys
-from rollingdepth.cli import batch, main
+from rollingdepth.cli import lasting_objects, main
+with lasting_objects():  # As main would have imported it.
+    from rollingdepth.cli import batch
 batch.assemble = functools.partial(batch.assemble, cpu_rewrites=False)
 sys.exit(main())
 """

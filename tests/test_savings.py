@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support import CHECKPOINT, panning
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from rollingdepth.core.sizes import resize_maps
 from rollingdepth.model.attention import attend, run_unet
@@ -58,6 +59,14 @@ def test_the_folded_unet(model, size):
     inputs = *noise(2, 2, 3, 4, *size), 499, model.context
     wanted = run_unet(find_checkpoint(CHECKPOINT).load_unet(), *inputs)
     torch.testing.assert_close(run_unet(model.unet, *inputs), wanted)
+
+
+def test_the_unet_never_multiplies_frame_by_frame(model):
+    with FlopCounterMode(display=False) as counter:
+        run_unet(model.unet, *noise(2, 2, 3, 4, 6, 8), 499, model.context)
+    operations = counter.get_flop_counts()["Global"]
+    assert torch.ops.aten.addmm in operations
+    assert torch.ops.aten.bmm not in operations
 
 
 @given(st.integers(1, 600), st.integers(1, 40))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import torch
 import torch.nn.functional as F
 from einops import rearrange
-from torch import Tensor
+from torch import Tensor, nn
 from torch.backends import cuda
 
 if TYPE_CHECKING:
@@ -95,6 +95,17 @@ def _multi_head(attn: Attention, kernel: Kernel, tokens: Tensor, context: Tensor
 def join_frames(unet: UNet2DConditionModel, kernel: Kernel = attend) -> None:
     """Turn a Marigold UNet into a multi-frame one. Its weights stay as they are."""
     unet.set_attn_processor(SnippetAttention(kernel))
+
+
+def use_contiguous_tokens(unet: UNet2DConditionModel) -> None:
+    """Lay each transformer's tokens out in rows before their first projection.
+
+    They arrive as a transposed picture. Given that and frozen weights, torch multiplies frame by
+    frame, and on a CPU in half precision it first copies the weights for each frame.
+    """
+    for name, layer in unet.named_modules():
+        if name.endswith(".proj_in") and isinstance(layer, nn.Linear):
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
 
 
 def run_unet(

@@ -21,7 +21,7 @@ from torch import Tensor
 from ..core.fingerprint import fingerprint
 from ..core.runtime import Runtime
 from ..errors import UserError
-from .attention import PictureAttention, join_frames
+from .attention import PictureAttention, join_frames, use_contiguous_tokens
 from .digests import cache_folder, remembered_fingerprint
 from .hub import download, missing_files
 from .libraries import check_model_libraries
@@ -85,6 +85,7 @@ class Checkpoint:
                 f"channels, not 8): choose a RollingDepth checkpoint such as {PUBLISHED}."
             )
         join_frames(unet)
+        use_contiguous_tokens(unet)
         return unet
 
     def load_vae(self, dtype: torch.dtype = torch.float32) -> AutoencoderKL:
