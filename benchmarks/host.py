@@ -1,4 +1,4 @@
-"""Time and peak RAM of each node of a bundled workflow, in a real ComfyUI on the CPU.
+"""Time and peak RAM of each node of a bundled workflow, in a real ComfyUI.
 
 python benchmarks/host.py stages a.mp4 b.mp4 --model FOLDER --set resolution=128 decode=once
 
@@ -58,12 +58,13 @@ def main():
     parser.add_argument("workflow")
     parser.add_argument("clips", nargs="+", type=Path)
     parser.add_argument("--model", type=Path, default=CHECKPOINT)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--set", nargs="+", default=[])
     parser.add_argument("--keep", type=Path, help="a folder to copy the results to")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as base:
         started = time.monotonic()
-        with running_host(Path(base), checkpoint=args.model.resolve()) as host:
+        with running_host(Path(base), checkpoint=args.model.resolve(), device=args.device) as host:
             print(f"The host started in {time.monotonic() - started:.1f} s.")
             for clip in args.clips:
                 shutil.copy(clip, host.base / "input")

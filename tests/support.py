@@ -21,6 +21,8 @@ from rollingdepth.core.values import Depth, Origin, Snippets
 ROOT = Path(__file__).parents[1]
 CHECKPOINT = ROOT / "tests" / "reference" / "checkpoint"
 
+cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
 
 def panning(count, width=48, height=32, seed=0):
     """A smooth random picture that drifts a pixel a frame: uint8 [N, H, W, 3]."""

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from support import CHECKPOINT, depth_of, panning, ramps
+from support import CHECKPOINT, cuda, depth_of, panning, ramps
 from torch.fx.experimental import _config as fx_config
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -19,7 +19,6 @@ from rollingdepth.output.adjust import adjust
 from rollingdepth.output.render import render
 from rollingdepth.stages.fit import fitter
 
-cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 SIZE = (48, 32)
 
 

@@ -101,7 +101,9 @@ class Host:
 
 
 @contextmanager
-def running_host(base, pack_name="ComfyUI-RollingDepth", checkpoint=CHECKPOINT, options=()):
+def running_host(
+    base, pack_name="ComfyUI-RollingDepth", checkpoint=CHECKPOINT, options=(), device="cpu"
+):
     """Start a host in `base`, where `checkpoint` stands in for the published model."""
     links = {
         f"custom_nodes/{pack_name}": ROOT,
@@ -115,7 +117,8 @@ def running_host(base, pack_name="ComfyUI-RollingDepth", checkpoint=CHECKPOINT, 
     (base / "output").mkdir(exist_ok=True)
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    fixed = f"main.py --cpu --listen 127.0.0.1 --port {port} --disable-api-nodes"
+    fixed = f"main.py --listen 127.0.0.1 --port {port} --disable-api-nodes"
+    fixed += " --cpu" if device == "cpu" else ""
     places = ["--base-directory", base, "--database-url", "sqlite:///:memory:"]
     places += ["--front-end-root", FRONTEND] if FRONTEND else []
     with (base / "log.txt").open("w") as log:
