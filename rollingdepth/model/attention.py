@@ -40,6 +40,8 @@ def attend_in_blocks(kernel: Kernel, query: Tensor, key: Tensor, value: Tensor) 
 
 def _has_fused_kernel(query: Tensor, key: Tensor, value: Tensor) -> bool:
     if query.is_cuda:  # AMD cards count as CUDA too.
+        if torch.compiler.is_compiling() and not torch.version.hip:
+            return True  # Asking would split the graph, and NVIDIA cards that compile have one.
         call = cuda.SDPAParams(query, key, value, None, 0.0, False, False)
         return cuda.can_use_flash_attention(call) or cuda.can_use_efficient_attention(call)
     # For other GPUs torch has no way to ask. The CPU obeys CUDA's switch, which cannot be compiled.
