@@ -1,6 +1,7 @@
 """The CUDA path: on a GPU if there is one, and on tensors without values in any case."""
 
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -12,8 +13,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from rollingdepth import Look, Runtime, Style, estimate, load_model, open_clip
 from rollingdepth.align import adam
-from rollingdepth.model import devices, networks
-from rollingdepth.model.attention import attend
+from rollingdepth.model import devices, loading, networks
+from rollingdepth.model.attention import attend, run_unet
+from rollingdepth.model.channels_last import prefers_channels_last
 from rollingdepth.output import edges
 from rollingdepth.output.adjust import adjust
 from rollingdepth.output.render import render
@@ -46,6 +48,7 @@ def test_networks_stay_on_their_device_and_never_read_a_value(monkeypatch, preci
             return [operation(batch, tile) for tile in limits.tiles]
 
     monkeypatch.setattr(networks, "run_batched", run_with_every_tile)
+    monkeypatch.setattr(loading, "prefers_channels_last", lambda _, dtype: dtype == torch.float16)
     model, wide = load_model(CHECKPOINT, "meta", precision), (640, 16)
     results = {
         (2, 4, 2, 80): model.encode(panning(2), wide) + model.encode(ramps(2), wide),
@@ -108,6 +111,22 @@ def test_precision_by_card(monkeypatch, name, major, dtype):
     assert devices.choose_dtype("auto", torch.device("cuda")) == dtype
 
 
+@pytest.mark.parametrize(
+    ("major", "hip", "dtype", "wanted"),
+    [
+        (7, None, torch.float16, True),
+        (8, None, torch.bfloat16, True),
+        (8, None, torch.float32, False),
+        (6, None, torch.float16, False),
+        (11, "6.4", torch.float16, False),
+    ],
+)
+def test_layout_by_card(monkeypatch, major, hip, dtype, wanted):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
+    monkeypatch.setattr(torch.version, "hip", hip)
+    assert prefers_channels_last(torch.device("cuda"), dtype) == wanted
+
+
 @pytest.mark.parametrize(("has_fp16", "dtype"), [(True, torch.float16), (False, torch.float32)])
 def test_intel_cards(monkeypatch, has_fp16, dtype):
     card = SimpleNamespace(has_fp16=has_fp16, total_memory=12_000)
@@ -139,6 +158,19 @@ def test_cuda_agrees_with_the_cpu(model, precision, tolerance, decode):
     options = {"resolution": 0, "refine_steps": 2, "decode": decode}
     ours = estimate(panning(20), CHECKPOINT, device="cuda", precision=precision, **options).maps[:]
     assert (ours - estimate(panning(20), model, **options).maps[:]).abs().mean() < tolerance
+
+
+@cuda
+@torch.no_grad()
+def test_cuda_compiles_each_network_without_a_break():
+    model = load_model(CHECKPOINT, "cuda", "fp16")
+    unet, vae, context = (x.cuda() for x in (model.unet, model.vae, model.context.half()))
+    whole = partial(torch.compile, backend="eager", fullgraph=True)
+    pictures = panning(3).movedim(-1, 1).to("cuda", torch.float16) / 255
+    latents = whole(vae.encoder)(pictures)[:, :4]
+    torch.testing.assert_close(whole(vae.decoder)(latents), vae.decoder(latents))
+    inputs = latents[None], latents[None], 999, context
+    torch.testing.assert_close(run_unet(whole(unet), *inputs), run_unet(unet, *inputs))
 
 
 @cuda

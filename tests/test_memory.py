@@ -14,6 +14,7 @@ from rollingdepth import Runtime, open_clip
 from rollingdepth.bench.stand_ins import PUBLISHED_UNET, PUBLISHED_VAE
 from rollingdepth.model import networks
 from rollingdepth.model.attention import PictureAttention, join_frames, run_unet
+from rollingdepth.model.channels_last import use_channels_last
 from rollingdepth.model.folding import fold_decoder
 from rollingdepth.model.sketch import SketchDecoder
 from rollingdepth.settings import PRESETS
@@ -48,12 +49,14 @@ def without_values(kernel="fused"):
             yield
 
 
-@pytest.fixture(scope="module")
-def full_size():
+@pytest.fixture(scope="module", params=["channels first", "channels last"])
+def full_size(request):
     with without_values():
         vae = AutoencoderKL(**PUBLISHED_VAE)
         unet = UNet2DConditionModel(**PUBLISHED_UNET)
         fold_decoder(vae)
+        if request.param == "channels last":
+            use_channels_last(vae)
         join_frames(unet)
         vae.set_attn_processor(PictureAttention())
         return unet.half(), vae.half(), SketchDecoder().half()

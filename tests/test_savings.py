@@ -13,10 +13,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from rollingdepth.core.sizes import resize_maps
 from rollingdepth.model.attention import attend, run_unet
+from rollingdepth.model.channels_last import OffsetGroupNorm, use_channels_last
 from rollingdepth.model.checkpoint import find_checkpoint
-from rollingdepth.model.folding import FoldedUpsample
+from rollingdepth.model.folding import FoldedUpsample, fold_decoder
 from rollingdepth.model.loading import assemble, load_model
 from rollingdepth.model.networks import Model
+from rollingdepth.model.widening import InFloat32
 from rollingdepth.model.winograd import WinogradConv
 from rollingdepth.shots.matching import shrink
 
@@ -52,6 +54,42 @@ def test_winograd(conv, shape, tiles, kernels):
 def test_the_folded_decoder(model):
     wanted = find_checkpoint(CHECKPOINT).load_vae().decode(noise(2, 4, 3, 5)).sample
     torch.testing.assert_close(model.vae.decode(noise(2, 4, 3, 5)).sample[:, 0], wanted.mean(1))
+
+
+@given(SHAPES, st.sampled_from([1, 2, 5]), st.sampled_from([0.01, 1, 5000]))
+def test_group_norm_with_channels_last(shape, groups, magnitude):
+    """The real VAE's maps reach the thousands, whose squares half precision cannot hold."""
+    weight, bias, offset = noise(3, 20).half()
+    stock = nn.GroupNorm(groups, 20).half()
+    stock.load_state_dict({"weight": weight, "bias": bias})
+    offset = magnitude * offset
+    x = magnitude * noise(shape[0], 20, *shape[2:])
+    x = x.to(torch.float16, memory_format=torch.channels_last)
+    whole = x.double() + offset.double()[:, None, None]
+    wanted = F.group_norm(whole, groups, weight.double(), bias.double())
+    result = OffsetGroupNorm(stock, offset)(x)
+    assert result.is_contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(result.double(), wanted, atol=0.01, rtol=0)
+
+
+def test_group_norm_of_a_flat_picture():
+    x = torch.full((1, 4, 37, 41), 77.7)
+    result = OffsetGroupNorm(nn.GroupNorm(2, 4, eps=1e-6), torch.zeros(4))(x)
+    torch.testing.assert_close(result, torch.zeros_like(x), atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_the_vae_with_channels_last(dtype):
+    stock, ours = (find_checkpoint(CHECKPOINT).load_vae(dtype) for _ in range(2))
+    fold_decoder(ours)
+    use_channels_last(ours)
+    pictures, latents = noise(2, 3, 24, 40), noise(2, 4, 3, 5)
+    tolerance = {"atol": 2e-5 if dtype == torch.float32 else 5e-3, "rtol": 0}
+    with InFloat32():
+        encoded = (vae.encode(pictures).latent_dist.mean for vae in (ours, stock))
+        torch.testing.assert_close(*encoded, **tolerance)
+        decoded = (vae.decode(latents).sample.mean(1) for vae in (ours, stock))
+        torch.testing.assert_close(*decoded, **tolerance)
 
 
 @pytest.mark.parametrize("size", [(5, 7), (6, 7), (6, 10), (8, 16)])

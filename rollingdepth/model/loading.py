@@ -12,6 +12,7 @@ from torch import nn
 from ..core.fingerprint import file_fingerprint, fingerprint
 from ..core.runtime import Runtime
 from ..errors import UserError
+from .channels_last import prefers_channels_last, use_channels_last
 from .checkpoint import PUBLISHED, Checkpoint, find_checkpoint
 from .compiling import CompiledWhenSteady
 from .devices import PRECISIONS, choose_device, choose_dtype, free_memory
@@ -92,8 +93,10 @@ def assemble(
         fold_decoder(vae)
         fold_context(unet, context)
         fold_last_upsampler(unet)
+    if tuned and prefers_channels_last(device, vae_dtype):
+        use_channels_last(vae)
     if tuned and cpu_rewrites and device.type == "cpu":
-        vae.to(memory_format=torch.channels_last)  # CUDA's group norm would convert it back.
+        vae.to(memory_format=torch.channels_last)  # The CPU's own group norm keeps this layout.
         for network in (unet, vae):
             if network.dtype == torch.float32:
                 use_winograd(network)

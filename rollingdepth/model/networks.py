@@ -103,7 +103,7 @@ class Model:
             if batch.shape[2:] != size[::-1]:
                 batch = F.interpolate(batch, size[::-1], mode="bilinear", antialias=True)
             batch = batch.expand(-1, 3, -1, -1).to(dtype)
-            # Pictures come with channels last, which CUDA's group norm would undo in every block.
+            # Pictures come with channels last. On a GPU the VAE's weights are to decide the layout.
             posterior = self._vae(tile).encode(batch if batch.is_cpu else batch.contiguous())
             latents: Tensor = posterior.latent_dist.mean.float() * self.vae.config.scaling_factor
             return latents
